@@ -1,0 +1,104 @@
+"""Fixtures for every tier, and the report of skipped tiers. See docs/testing.md."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+from tests.lab import programs
+from tests.lab.commands import isolated_environment
+from tests.lab.factory import Lab
+from tests.lab.helm import Helm
+
+TIERS = {"api", "engine", "reference"}
+REQUIRED = set(os.environ.get("LINKERD_STACK_REQUIRE", "").replace(",", " ").split())
+
+
+def pytest_configure(config):
+    if unknown := REQUIRED - TIERS:
+        raise pytest.UsageError(
+            f"LINKERD_STACK_REQUIRE names {sorted(unknown)}; the tiers are {sorted(TIERS)}"
+        )
+    home = tempfile.TemporaryDirectory(prefix="lab-home-")
+    environment = mock.patch.dict(os.environ, isolated_environment(home.name), clear=True)
+    environment.start()
+    config.add_cleanup(home.cleanup)
+    config.add_cleanup(environment.stop)
+
+
+@contextmanager
+def skipping_what_is_missing():
+    try:
+        yield
+    except programs.MissingError as missing:
+        if missing.tier in REQUIRED:
+            raise
+        pytest.skip(str(missing))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    with skipping_what_is_missing():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_what_is_missing():
+        return (yield)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skips = defaultdict(list)
+    for report in terminalreporter.stats.get("skipped", []):
+        if match := re.search(r"(\w+) tier lacks: (.*)", report.longrepr[2]):
+            skips[match[1]].append(match[2].split(", "))
+    for tier, reasons in sorted(skips.items()):
+        missing = ", ".join(dict.fromkeys(thing for things in reasons for thing in things))
+        terminalreporter.write_line(
+            f"Skipped {len(reasons)} of the {tier} tier's tests. Missing: {missing}", yellow=True
+        )
+    if skips:
+        terminalreporter.write_line("docs/testing.md says where to get what is missing.")
+
+
+@pytest.fixture(scope="session")
+def charts():
+    return programs.charts
+
+
+@pytest.fixture(scope="session")
+def helm():
+    return Helm()
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    return programs.upstream()
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def module_lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def api_cluster():
+    with Lab() as lab:
+        yield lab.api_cluster()
+
+
+@pytest.fixture
+def namespace(api_cluster):
+    return api_cluster.create_namespace()

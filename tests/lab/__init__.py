@@ -1,0 +1,1 @@
+"""Real clusters, charts and Pulumi runs for tests and benchmarks. See docs/testing.md."""
