@@ -1,0 +1,1 @@
+"""Everything in linkerd-stack that is not a Pulumi component."""

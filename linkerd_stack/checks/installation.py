@@ -1,0 +1,70 @@
+"""Settings of the installation that are fine one by one, but not together."""
+
+from collections.abc import Iterator
+
+from linkerd_stack.findings import Finding, error, warning
+from linkerd_stack.render.releases import releases
+from linkerd_stack.settings import MeshSettings
+
+_BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+
+
+def check(settings: MeshSettings) -> Iterator[Finding]:
+    yield from _check_namespaces(settings)
+    yield from _check_releases(settings)
+    if settings.cni.enabled and settings.cni.primary == "cilium":
+        yield warning(
+            "cni-prerequisite",
+            "cni.primary",
+            "Cilium must run with cni.exclusive=false, or it removes Linkerd's plugin, and with "
+            "socketLB.hostNamespaceOnly=true if it replaces kube-proxy.",
+        )
+    if settings.crds.gateway_api and not settings.crds.install:
+        message = "these CRDs come with the CRD release, which `install: false` leaves out. Drop one of the two."
+        yield error("conflicting-settings", "crds.gatewayAPI", message)
+
+
+def _check_namespaces(settings: MeshSettings) -> Iterator[Finding]:
+    parts = {
+        "controlPlane": (True, settings.control_plane.namespace, settings.control_plane.create_namespace),
+        "cni": (settings.cni.enabled, settings.cni.namespace, settings.cni.create_namespace),
+        "certManager": (
+            settings.cert_manager.install,
+            settings.cert_manager.namespace,
+            settings.cert_manager.create_namespace,
+        ),
+        "viz": (settings.viz.enabled, settings.viz.namespace, settings.viz.create_namespace),
+    }
+    first_user: dict[str, tuple[str, bool]] = {}
+    for part, (enabled, namespace, create) in parts.items():
+        if not enabled:
+            continue
+        if create and namespace in _BUILT_IN_NAMESPACES:
+            message = f"every cluster has `{namespace}` already; set {part}.createNamespace to false."
+            yield error("namespace-conflict", f"{part}.namespace", message)
+        other, other_creates = first_user.setdefault(namespace, (part, create))
+        if other != part and (create or other_creates or part == "viz"):
+            message = f"`{namespace}` is also {other}.namespace, and the two need different labels; give each its own."
+            yield error("namespace-conflict", f"{part}.namespace", message)
+
+
+def _check_releases(settings: MeshSettings) -> Iterator[Finding]:
+    every = releases(settings)
+    names: dict[tuple[str, str], str] = {}
+    for release in every:
+        if (other := names.setdefault((release.namespace, release.name), release.path)) != release.path:
+            message = f"`{release.name}` is also the name of the {other} release; give each its own."
+            yield error("conflicting-settings", f"{release.path}.releaseName", message)
+    users = [release for release in every if release.source.username]
+    if users and settings.charts_password is None:
+        path = f"{users[0].path}.charts.username" if users[0].own.charts else "charts.username"
+        yield error("missing-setting", path, "set its password: `pulumi config set --secret linkerd:chartsPassword`.")
+    if settings.charts_password is not None and not users:
+        yield error("missing-setting", "chartsPassword", "nothing uses this password; set charts.username too.")
+    if settings.cert_manager.install:
+        if int(settings.cert_manager.version.split(".")[1]) < 15:
+            message = f"got {settings.cert_manager.version}; expected v1.15 or later, which can keep its CRDs."
+            yield error("invalid-value", "certManager.version", message)
+        if (settings.charts.repository or settings.charts.path) and not settings.cert_manager.charts:
+            message = "cert-manager's chart comes from its public repository; set certManager.charts to use a mirror."
+            yield warning("chart-not-mirrored", "certManager", message)

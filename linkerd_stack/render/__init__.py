@@ -1,0 +1,1 @@
+"""Settings in, Helm values and Kubernetes objects out, as plain data."""

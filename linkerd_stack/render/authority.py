@@ -1,0 +1,44 @@
+"""The Secrets, Issuers and Certificates of a certificate authority."""
+
+from typing import Any
+
+from linkerd_stack.render.objects import Object, kubernetes_object
+from linkerd_stack.settings.authorities import Authority, IssuedCertificate
+from linkerd_stack.settings.trust import Root
+from linkerd_stack.settings.types import format_duration
+
+CERT_MANAGER_API = "cert-manager.io/v1"
+
+_AWAIT_READY = {"pulumi.com/waitFor": "condition=Ready", "pulumi.com/timeoutSeconds": "300"}
+
+
+def root_secret(authority: Authority, root: Root, data: Any) -> Object:
+    name = authority.secret_name(root)
+    return kubernetes_object("v1", "Secret", name, authority.namespace, type="kubernetes.io/tls", data=data)
+
+
+def root_issuer(authority: Authority, root: Root) -> Object:
+    name, spec = authority.issuer_ref(root).name, {"ca": {"secretName": authority.secret_name(root)}}
+    return kubernetes_object(CERT_MANAGER_API, "Issuer", name, authority.namespace, None, _AWAIT_READY, spec=spec)
+
+
+def certificate(authority: Authority, issued: IssuedCertificate) -> Object:
+    assert authority.signer
+    spec: Object = {
+        "secretName": issued.secret_name,
+        "revisionHistoryLimit": 3,
+        "duration": format_duration(authority.trust.duration),
+        "renewBefore": format_duration(authority.trust.renew_before),
+        "issuerRef": dict(authority.issuer_ref(authority.signer)),
+        "commonName": issued.common_name,
+        "dnsNames": [issued.dns_name],
+        "privateKey": {"algorithm": "ECDSA", "size": 256, "rotationPolicy": "Always"},
+    }
+    if issued.is_ca:
+        spec |= {"isCA": True, "usages": ["cert sign", "crl sign", "server auth", "client auth"]}
+    else:
+        # The policy validator cannot load cert-manager's default encoding of an ECDSA key.
+        spec |= {"usages": ["server auth"], "privateKey": {**spec["privateKey"], "encoding": "PKCS8"}}
+    return kubernetes_object(
+        CERT_MANAGER_API, "Certificate", issued.name, authority.namespace, None, _AWAIT_READY, spec=spec
+    )

@@ -1,0 +1,125 @@
+"""linkerd-cni: its namespace, release and policies."""
+
+from math import ceil
+from typing import Any
+
+from linkerd_stack.render.images import mirrored, registry_values
+from linkerd_stack.render.objects import (
+    INJECTION_OFF,
+    NAMESPACE_NAME_LABEL,
+    WEBHOOKS_OFF,
+    Object,
+    ingress_policy,
+    kubernetes_object,
+    namespace_object,
+    pod_security,
+)
+from linkerd_stack.render.proxy import SHARED_VALUES
+from linkerd_stack.render.release import Release
+from linkerd_stack.render.values import merge_values, nested
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.releases import Values
+from linkerd_stack.versions import CNI_CHART
+
+CNI_POD_LABELS = {"k8s-app": "linkerd-cni", "linkerd.io/cni-resource": "true"}
+
+_PLATFORM_VALUES: dict[str | None, Values] = {
+    "gke": {"destCNIBinDir": "/home/kubernetes/bin"},
+    "k3s": {
+        "destCNINetDir": "/var/lib/rancher/k3s/agent/etc/cni/net.d",
+        "destCNIBinDir": "/var/lib/rancher/k3s/data/cni",
+    },
+}
+_PRIMARY_FILES = {
+    "calico": "10-calico.conflist",
+    "cilium": "05-cilium.conflist",
+    "flannel": "10-flannel.conflist",
+    "aws-vpc": "10-aws.conflist",
+    "kindnet": "10-kindnet.conflist",
+}
+_ANY_NETWORK_CONFIG = ("*.conflist", "*.conf")
+_NET_DIR = "/host/net.d"
+
+# The user's file name arrives as an argument, and is only ever compared.
+_WAIT_SCRIPT = """\
+folder=$1 seconds=$2
+shift 2
+while :; do
+  for path in "$folder"/*; do
+    name=${path##*/}
+    # What an old linkerd-cni left behind is no primary network.
+    [ -f "$path" ] && [ -s "$path" ] && [ "$name" != 01-linkerd-cni.conf ] || continue
+    for pattern do
+      case $name in "$pattern" | $pattern) printf 'found %s\\n' "$name"; exit 0 ;; esac
+    done
+  done
+  [ "$seconds" -gt 0 ] || break
+  seconds=$((seconds - 1))
+  sleep 1
+done
+printf 'no network configuration named %s appeared on this node; check linkerd:cni\\n' "$*" >&2
+exit 1
+"""
+
+
+def cni_namespace(settings: MeshSettings) -> Object:
+    labels = {"linkerd.io/cni-resource": "true", **WEBHOOKS_OFF, **pod_security("privileged")}
+    return namespace_object(settings.cni.namespace, labels, INJECTION_OFF)
+
+
+def cni_release(settings: MeshSettings) -> Release:
+    cni = settings.cni
+    values = merge_values(
+        {"priorityClassName": "system-node-critical", "repairController": {"enabled": True}},
+        nested({shared.cni: _for_json_template(shared.read(settings)) for shared in SHARED_VALUES}),
+        _PLATFORM_VALUES.get(cni.platform, {}),
+        registry_values(CNI_CHART, settings),
+        {"extraInitContainers": [_wait_container(settings)]} if cni.wait.enabled else {},
+    )
+    owned = {shared.cni: shared.setting for shared in SHARED_VALUES}
+    return Release(settings, cni, "cni", CNI_CHART, cni.namespace, values, owned, appended=("extraInitContainers",))
+
+
+def _for_json_template(value: Any) -> Any:
+    """Helm prints a million as 1e+06, which the plugin cannot read as a UID."""
+    return str(value) if isinstance(value, int) and value >= 1_000_000 else value
+
+
+def _wait_container(settings: MeshSettings) -> Object:
+    wait = settings.cni.wait
+    file = wait.file or _PRIMARY_FILES.get(settings.cni.primary or "")
+    # Kubernetes expands $(NAME) in arguments, and takes $$ for a plain $.
+    patterns = [file.replace("$", "$$")] if file else _ANY_NETWORK_CONFIG
+    return {
+        "name": "wait-for-other-cni",
+        "image": mirrored(wait.image, settings),
+        "command": ["/bin/sh", "-c", _WAIT_SCRIPT, "wait-for-other-cni"],
+        "args": [_NET_DIR, str(ceil(wait.timeout.total_seconds())), *patterns],
+        "securityContext": {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True},
+        "volumeMounts": [{"name": "cni-net-dir", "mountPath": _NET_DIR, "readOnly": True}],
+    }
+
+
+def cni_priority_quota(settings: MeshSettings) -> Object | None:
+    """GKE admits the system priority classes outside kube-system only where a quota names them."""
+    if settings.cni.platform != "gke" or settings.cni.namespace == "kube-system":
+        return None
+    classes = ["system-node-critical", "system-cluster-critical"]
+    scope = {"scopeName": "PriorityClass", "operator": "In", "values": classes}
+    spec = {"hard": {"pods": "1G"}, "scopeSelector": {"matchExpressions": [scope]}}
+    return kubernetes_object("v1", "ResourceQuota", "linkerd-cni-critical-pods", settings.cni.namespace, spec=spec)
+
+
+def cni_network_policies(settings: MeshSettings) -> dict[str, Object]:
+    """By role, with the one that denies last."""
+    cni = settings.cni
+    if not cni.network_policies:
+        return {}
+    # Someone else's namespace, kube-system say, has other pods that must stay reachable.
+    pods: Object = {} if cni.create_namespace else {"matchLabels": CNI_POD_LABELS}
+    prefix = cni.namespace if cni.create_namespace else "linkerd-cni"
+    own_namespace = {"from": [{"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: cni.namespace}}}]}
+    return {
+        "allow-namespace": ingress_policy(f"{prefix}-allow-namespace", cni.namespace, pods, own_namespace),
+        "default-deny": ingress_policy(f"{prefix}-default-deny", cni.namespace, pods),
+    }

@@ -1,0 +1,84 @@
+"""One Helm release as plain data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from linkerd_stack.render.values import merge_values
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.model import is_deferred
+from linkerd_stack.settings.releases import HelmFlags, ReleaseSettings, Values
+from linkerd_stack.versions import CERT_MANAGER_CHART, CERT_MANAGER_REPOSITORY
+
+
+@dataclass(frozen=True)
+class Release:
+    mesh: MeshSettings = field(repr=False)
+    own: ReleaseSettings = field(repr=False)
+    path: str
+    """The setting that `own` came from."""
+    upstream_chart: str
+    namespace: str
+    stack_values: Values
+    """The base and the HA overlay."""
+    owned: Mapping[str, str] = field(default_factory=dict)
+    """Values that a user may not set, and the setting to use instead."""
+    appended: tuple[str, ...] = ()
+    """Lists in which the user's items follow the stack's instead of replacing them."""
+
+    @property
+    def name(self) -> str:
+        return self.own.release_name or self.upstream_chart
+
+    @property
+    def version(self) -> str:
+        if self.upstream_chart == CERT_MANAGER_CHART:
+            return "v" + self.mesh.cert_manager.version.removeprefix("v")
+        return self.mesh.version.chart_version(self.upstream_chart)
+
+    @property
+    def flags(self) -> HelmFlags:
+        return self.mesh.helm.model_copy(update={k: getattr(self.own.helm, k) for k in self.own.helm.model_fields_set})
+
+    @property
+    def source(self) -> "ChartSource":
+        # cert-manager is in none of Linkerd's repositories, so it takes only its own `charts`.
+        is_cert_manager = self.upstream_chart == CERT_MANAGER_CHART
+        charts = self.own.charts or (None if is_cert_manager else self.mesh.charts)
+        chart = self.own.chart or self.upstream_chart
+        if charts and charts.path:
+            # Helm takes a bare relative path for a repository's name when the folder is missing.
+            folder = charts.path if re.match(r"[./]|\w:", charts.path) else f"./{charts.path}"
+            return ChartSource(f"{folder.rstrip('/')}/{chart}", is_folder=True)
+        upstream = CERT_MANAGER_REPOSITORY if is_cert_manager else self.mesh.version.repository
+        repository = ((charts and charts.repository) or upstream).rstrip("/")
+        username = charts.username if charts else None
+        if repository.startswith("oci://"):
+            return ChartSource(f"{repository}/{chart}", username=username)
+        return ChartSource(chart, repository, username)
+
+    @property
+    def user_values(self) -> Values:
+        """Empty while they are an unresolved Output."""
+        return {} if is_deferred(self.own.values) else self.own.values
+
+    @property
+    def values(self) -> Values:
+        return self.values_with(self.user_values)
+
+    def values_with(self, user_values: Mapping[str, Any]) -> Values:
+        values = merge_values(self.stack_values, user_values)
+        for key in self.appended:
+            if key in self.stack_values and isinstance(user_values.get(key), list | tuple | None):
+                values[key] = [*self.stack_values[key], *(user_values.get(key) or [])]
+        return values
+
+
+@dataclass(frozen=True)
+class ChartSource:
+    chart: str
+    """A name in `repository`, an oci:// address or a folder."""
+    repository: str | None = None
+    username: str | None = None
+    is_folder: bool = False

@@ -1,0 +1,76 @@
+"""Pulumi's configuration in the form that a program receives it, whether from the engine or from a stack file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from linkerd_stack.findings import Finding, did_you_mean, error
+from linkerd_stack.settings.parse import SECRET_SETTINGS
+
+NAMESPACE = "linkerd"
+RELEASE_SETTINGS = ("certManager", "crds", "controlPlane", "cni", "viz")
+
+
+@dataclass
+class Config:
+    values: dict[str, str] = field(default_factory=dict)
+    """By full key, such as linkerd:ha. Maps and lists are JSON."""
+    secret_keys: set[str] = field(default_factory=set)
+
+    def mesh_data(self) -> dict[str, Any]:
+        """The `linkerd:` keys as plain data, ready to parse."""
+        prefix = f"{NAMESPACE}:"
+        return {
+            key.removeprefix(prefix): _decode(key, text) for key, text in self.values.items() if key.startswith(prefix)
+        }
+
+    def is_secret(self, setting: str) -> bool:
+        return f"{NAMESPACE}:{setting}" in self.secret_keys
+
+    def findings(self) -> Iterator[Finding]:
+        """What is wrong with the keys themselves, which the settings cannot show."""
+        for key, text in self.values.items():
+            namespace, _, name = key.partition(":")
+            if namespace != NAMESPACE:
+                if _is_misspelt(namespace):
+                    yield error("unknown-setting", key, f"nothing reads this. Did you mean `{NAMESPACE}:{name}`?")
+            elif name in SECRET_SETTINGS and text not in ("", "{}") and not self.is_secret(name):
+                yield unencrypted(name)
+            elif self.is_secret(name) and name not in SECRET_SETTINGS + RELEASE_SETTINGS:
+                yield misplaced_secret(name)
+
+
+def unencrypted(path: str) -> Finding:
+    return error(
+        "secret-not-encrypted",
+        path,
+        f"this is in plain text. Set it with `pulumi config set --secret --path {NAMESPACE}:{path}`, "
+        "and treat it as leaked if it was ever committed.",
+    )
+
+
+def misplaced_secret(path: str) -> Finding:
+    return error(
+        "misplaced-secret",
+        path,
+        "this is a secret, but it would reach the state and the cluster's objects in plain text. Write it plainly: "
+        f"only {', '.join(SECRET_SETTINGS)} and a release's `values` hold secrets.",
+    )
+
+
+def _is_misspelt(namespace: str) -> bool:
+    """True for `linkerd2` or `Linkerd`, but not for a project called `linkerd-prod` or `team-linkerd`."""
+    return (
+        abs(len(namespace) - len(NAMESPACE)) <= 1
+        and len(set(namespace.lower()) ^ set(NAMESPACE)) <= 2
+        and bool(did_you_mean(namespace, [NAMESPACE]))
+    )
+
+
+def _decode(key: str, text: str) -> Any:
+    if text[:1] in ("{", "[") and key != f"{NAMESPACE}:chartsPassword":
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return text or None

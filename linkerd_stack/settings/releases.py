@@ -1,0 +1,119 @@
+"""Settings of the Helm releases: where charts come from, Helm's flags, and what each release adds."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from linkerd_stack import versions
+from linkerd_stack.settings.model import Deferrable, Model
+from linkerd_stack.settings.types import Duration, Integer, Name, Text, matching
+
+Values = dict[str, Any]
+
+
+def _at_least_a_second(duration: timedelta) -> timedelta:
+    if duration < timedelta(seconds=1):
+        raise ValueError("expected at least 1s")
+    return duration
+
+
+def _refuse_reuse(value: bool) -> bool:
+    if value:
+        raise ValueError("Helm would keep values that the stack file has dropped, so remove this setting")
+    return value
+
+
+Timeout = Annotated[Duration, AfterValidator(_at_least_a_second)]
+ReleaseName = Annotated[Name, matching(r".{1,53}", "at most 53 characters, which is Helm's limit")]
+Repository = Annotated[
+    str, matching(r"(https?|oci)://[^\s@]+", "an https:// or oci:// address with no credentials in it")
+]
+Image = Annotated[str, matching(r"[a-z0-9][-a-zA-Z0-9_./:@]*", "an image such as docker.io/library/busybox:1.37.0")]
+
+
+class Charts(Model):
+    repository: Repository | None = Field(
+        None, description="A chart repository or an oci:// prefix. Default: upstream."
+    )
+    path: str | None = Field(None, description="A folder with each chart under its name, instead of a repository.")
+    username: Text | None = Field(None, description="For the repository. The password is a secret setting of its own.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.repository:
+            raise ValueError("expected `repository` or `path`, not both")
+        return self
+
+
+class HelmFlags(Model):
+    timeout: Timeout = Field(timedelta(minutes=10), description="How long Helm waits for a release.")
+    wait: bool = Field(True, description="Wait until the release's pods are ready.")
+    atomic: bool = Field(False, description="Roll a failed upgrade back.")
+    cleanup_on_fail: bool = False
+    dependency_update: bool = False
+    disable_crd_hooks: bool = False
+    disable_webhooks: bool = Field(False, description="Skip the chart's Helm hooks.")
+    force_update: bool = False
+    recreate_pods: bool = False
+    render_subchart_notes: bool = True
+    replace: bool = False
+    reset_values: bool = False
+    reuse_values: Annotated[bool, AfterValidator(_refuse_reuse)] = Field(False, description="Only false is accepted.")
+    skip_crds: bool = False
+    verify: bool = False
+    keyring: str | None = Field(None, description="The public keys for `verify`.")
+    max_history: Integer = Field(10, ge=0, description="Revisions that Helm keeps; 0 keeps all.")
+
+
+class ReleaseSettings(Model):
+    release_name: ReleaseName | None = Field(None, description="Default: the upstream chart's name.")
+    chart: Name | None = Field(None, description="The chart's name, where a mirror has renamed it.")
+    charts: Charts | None = Field(None, description="Where this chart comes from, if not where the others do.")
+    helm: HelmFlags = Field(default_factory=HelmFlags, description="Flags that differ from linkerd:helm.")
+    values: Deferrable[Values] = Field({}, description="Chart values, merged last.")
+
+
+class CertManagerSettings(ReleaseSettings):
+    install: bool = Field(False, description="Install cert-manager. Otherwise the cluster must have it.")
+    namespace: Name = Field("cert-manager", description="Where cert-manager runs, whoever installs it.")
+    create_namespace: bool = True
+    version: Annotated[str, matching(r"v?1\.\d+\.\d+(-[\w.]+)?", "a chart version such as v1.21.1")] = (
+        versions.CERT_MANAGER_VERSION
+    )
+
+
+class CrdSettings(ReleaseSettings):
+    install: bool = Field(True, description="Install Linkerd's CRDs.")
+    retain: bool = Field(True, description="Keep the CRDs, and so every policy and machine, on destroy.")
+    gateway_api: bool = Field(False, alias="gatewayAPI", description="Install the chart's Gateway API CRDs.")
+    define_external_workload: bool = Field(
+        False, description="With `install: false`: define the ExternalWorkload CRD here, with its rules inside."
+    )
+
+
+class ControlPlaneSettings(ReleaseSettings):
+    namespace: Name = "linkerd"
+    create_namespace: bool = True
+    network_policies: bool = Field(False, description="Close every port of the control plane that it does not need.")
+
+
+class CniWait(Model):
+    enabled: bool = Field(True, description="Hold linkerd-cni back on each node until the primary CNI is configured.")
+    timeout: Timeout = timedelta(seconds=180)
+    file: Annotated[str, matching(r"[^/\x00-\x1f]{1,255}", "a file name or pattern, with no folder")] | None = Field(
+        None, description="A file name or pattern. Default: the primary's, else any network configuration."
+    )
+    image: Image = Field(versions.WAIT_IMAGE, description="Any image with sh and sleep.")
+
+
+class CniSettings(ReleaseSettings):
+    enabled: bool = Field(True, description="Redirect traffic with linkerd-cni, not a privileged init container.")
+    namespace: Name = "linkerd-cni"
+    create_namespace: bool = True
+    network_policies: bool = Field(True, description="Admit traffic to the CNI pods only from their own namespace.")
+    platform: Literal["eks", "gke", "aks", "k3s", "kind"] | None = None
+    primary: Literal["calico", "cilium", "flannel", "aws-vpc", "kindnet"] | None = Field(
+        None, description="The cluster's own CNI."
+    )
+    wait: CniWait = Field(default_factory=CniWait)

@@ -1,0 +1,38 @@
+"""Kubernetes label selectors."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from linkerd_stack.settings.model import Model
+from linkerd_stack.settings.types import LabelKey, Labels, LabelValue
+
+
+class Requirement(Model):
+    key: LabelKey
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[LabelValue, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError("expected `values` with In and NotIn, and none with Exists and DoesNotExist")
+        return self
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Model):
+    match_labels: Labels = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        equalities = (Requirement(key=key, operator="In", values=(value,)) for key, value in self.match_labels.items())
+        return [*equalities, *self.match_expressions]
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(requirement.matches(labels) for requirement in self.requirements)

@@ -1,0 +1,74 @@
+"""Settings of a certificate authority: its roots, and which of them signs."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from linkerd_stack.settings.files import NamedFile
+from linkerd_stack.settings.model import Deferrable, Model
+from linkerd_stack.settings.types import DomainName, Duration, Name, matching
+
+INITIAL_ROOT = "initial"
+ENCRYPTED = "[secret]"
+"""Stands for a `secure:` value, which only the Pulumi CLI can read."""
+
+Secret = Deferrable[SecretStr]
+Keys = dict[Name, Secret]
+
+
+class IssuerRef(Model):
+    name: DomainName
+    kind: Annotated[str, matching(r"[A-Z][A-Za-z0-9]*", "a kind such as Issuer or ClusterIssuer")] = "Issuer"
+    group: DomainName = "cert-manager.io"
+
+
+class Root(Model):
+    name: Name
+    certificate: Deferrable[str] | None = Field(None, description="The root as PEM. With none, it is generated.")
+    certificate_file: NamedFile | None = Field(None, description="The same, from a file of the project.")
+    secret_name: DomainName | None = Field(None, description="Sign with this existing Secret.")
+    issuer_ref: IssuerRef | None = Field(None, description="Sign through this cert-manager issuer.")
+    validity: Duration = Field(timedelta(hours=87600), description="Of a generated root, when it is created.")
+
+    @model_validator(mode="after")
+    def _is_one_kind_of_root(self) -> Self:
+        if self.certificate is not None and self.certificate_file:
+            raise ValueError("expected `certificate` or `certificateFile`, not both")
+        if self.secret_name and self.issuer_ref:
+            raise ValueError("expected `secretName` or `issuerRef`, not both")
+        if self.generated and (self.secret_name or self.issuer_ref):
+            raise ValueError("expected the root's `certificate` or `certificateFile` too, for the trust bundle")
+        if not self.generated and "validity" in self.model_fields_set:
+            raise ValueError("expected `validity` only on a generated root; a certificate has its own")
+        return self
+
+    @property
+    def generated(self) -> bool:
+        return self.certificate is None and self.certificate_file is None
+
+    @property
+    def pem(self) -> str | None:
+        """The supplied certificate as the user wrote it, which may be an Output."""
+        return self.certificate_file.content.decode(errors="replace") if self.certificate_file else self.certificate
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """Except here: a certificate that failed to be pasted must not turn into a new root."""
+        if not isinstance(data, dict):
+            return data
+        given = {key: value for key, value in data.items() if value is not None}
+        sources = {"certificate", "certificateFile", "certificate_file"}
+        if sources & data.keys() and not sources & given.keys():
+            raise ValueError("expected a certificate, but its value is blank; remove the key to generate a root")
+        return given
+
+
+class TrustSettings(Model):
+    roots: tuple[Root, ...] = Field(
+        default_factory=lambda: (Root(name=INITIAL_ROOT),), description="Every root here is in the bundle."
+    )
+    signer: Name | None = Field(None, description="The root that signs. May be left out while only one can.")
+    duration: Duration = Field(timedelta(hours=48), description="Of the certificates that this authority issues.")
+    renew_before: Duration = Field(timedelta(hours=25), description="How long before their end they are renewed.")
