@@ -1,0 +1,7 @@
+name: linkerd
+description: The Linkerd service mesh
+runtime:
+  name: python
+  options:
+    toolchain: pip
+    virtualenv: venv

@@ -1,0 +1,18 @@
+"""cert-manager, for a cluster that has none. Its CRDs outlive it."""
+
+import pulumi
+
+from linkerd_stack.program import SettingsInput
+from linkerd_stack.render.cert_manager import cert_manager_namespace, cert_manager_release
+
+from .base import MeshComponent
+
+
+class CertManager(MeshComponent):
+    def __init__(self, name: str, settings: SettingsInput = None, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("CertManager", name, settings, opts)
+        self.namespace = None
+        if self.settings.cert_manager.create_namespace:
+            self.namespace = self._object("namespace", cert_manager_namespace(self.settings), self._child())
+        self.release = self._release(cert_manager_release(self.settings), self._child(self.namespace))
+        self.register_outputs({})

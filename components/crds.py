@@ -1,0 +1,45 @@
+"""Linkerd's CRDs. Deleting one deletes every policy and machine of its kind, so by default they are kept."""
+
+import asyncio
+
+import pulumi
+
+from linkerd_stack.cluster.client import Client, api_path
+from linkerd_stack.cluster.helm import forget_retained_release
+from linkerd_stack.cluster.kubeconfig import ClusterError, Target
+from linkerd_stack.findings import error
+from linkerd_stack.program import SettingsInput
+from linkerd_stack.program.provider import is_mocked, provider_target
+from linkerd_stack.program.report import report
+from linkerd_stack.render.crds import crds_marker, crds_release
+
+from .base import MeshComponent
+
+
+class Crds(MeshComponent):
+    def __init__(self, name: str, settings: SettingsInput = None, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Crds", name, settings, opts)
+        self._rendered = crds_release(self.settings)
+        self._marker = crds_marker(self._rendered)
+        prepared = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(self._prepare()))
+        self.marker = self._object("marker", self._marker, pulumi.ResourceOptions.merge(self._child(), prepared))
+        retain = self.settings.crds.retain
+        opts = self._child(self.marker, retain_on_delete=retain, protect=self.settings.protect and not retain)
+        self.release = self._release(self._rendered, opts)
+        self.register_outputs({})
+
+    async def _prepare(self) -> list[pulumi.Resource]:
+        await self.checked.passed()
+        if not pulumi.runtime.is_dry_run() and not is_mocked() and (target := await provider_target(self)):
+            try:
+                await asyncio.to_thread(self._prepare_cluster, target)
+            except ClusterError as problem:
+                report([error("cluster-unreadable", "crds", f"{problem}. The CRDs were not changed.")])
+        return []
+
+    def _prepare_cluster(self, target: Target) -> None:
+        release = self._rendered
+        with Client(target) as client:
+            # The marker goes when the release leaves the state. Helm's record stays, and would refuse a new install.
+            if not client.metadata(api_path("v1", "configmaps", release.namespace, self._marker["metadata"]["name"])):
+                forget_retained_release(client, release.namespace, release.name)

@@ -1,0 +1,34 @@
+"""The viz extension, with an authority of its own so that no other root's key enters its namespace."""
+
+import pulumi
+
+from linkerd_stack.program import SettingsInput
+from linkerd_stack.render.viz import viz_namespace, viz_release
+
+from .authority import CertificateAuthority
+from .base import MeshComponent
+from .certificates import Certificates
+
+
+class Viz(MeshComponent):
+    """`after` is the control plane and cert-manager. See CertificateAuthority for why that is not `depends_on`."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: SettingsInput = None,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        after: tuple[pulumi.Resource | None, ...] = (),
+    ) -> None:
+        super().__init__("Viz", name, settings, opts)
+        self.namespace = None
+        if self.settings.viz.create_namespace:
+            self.namespace = self._object("namespace", viz_namespace(self.settings), self._child(*after))
+        self.trust = CertificateAuthority(
+            f"{name}-trust", self.checked, self._child(), authority="viz", after=(self.namespace, *after)
+        )
+        self.certificates = Certificates(f"{name}-certificates", self.trust, self._child())
+        release = viz_release(self.settings, self.certificates.verified_bundle)
+        self.release = self._release(release, self._child(self.certificates))
+        self.register_outputs({})

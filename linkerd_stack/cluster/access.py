@@ -1,0 +1,37 @@
+"""Proof that our own client has reached the cluster that Pulumi's provider writes to."""
+
+from typing import NotRequired, TypedDict
+
+from linkerd_stack.cluster.client import Client, api_path
+from linkerd_stack.cluster.kubeconfig import ClusterError, Target
+
+
+class Access(TypedDict):
+    """Plain data, so that it can be an input of a dynamic resource."""
+
+    witness: str
+    """The API path of an object that the provider made."""
+    uid: str
+    """That object's UID, which no other cluster has."""
+    kubeconfig: NotRequired[str]
+    context: NotRequired[str]
+    cluster: NotRequired[str]
+
+
+def connect(access: Access, known_cluster: str | None = None) -> Client:
+    """`known_cluster` is a `cluster_uid` from an earlier, proven connection. It still holds if the witness is gone."""
+    client = Client(Target(access.get("kubeconfig"), access.get("context"), access.get("cluster")))
+    if known_cluster and cluster_uid(client) == known_cluster:
+        return client
+    witness = client.get(access["witness"])
+    if not witness or witness["metadata"]["uid"] != access["uid"]:
+        client.close()
+        raise ClusterError(
+            f"this cluster does not have the {access['witness']} that the stack made, so it may be another cluster. "
+            "Check the kubeconfig and kubernetes:context; if the object was deleted, run `pulumi up --refresh`"
+        )
+    return client
+
+
+def cluster_uid(client: Client) -> str:
+    return str(client.request("GET", api_path("v1", "namespaces", name="kube-system"))["metadata"]["uid"])

@@ -1,0 +1,135 @@
+"""A Kubernetes client over plain data, safe to share between threads. It retries throttling and pages lists."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+import httpx2 as httpx
+from lightkube import ConfigError
+from lightkube.config import client_adapter
+
+from linkerd_stack.cluster.kubeconfig import ClusterError, Target, find_endpoint
+
+Object = dict[str, Any]
+
+_ATTEMPTS = 8
+_RETRIED = (429, 502, 503, 504)
+_PAGE_SIZE = 500
+_TIMEOUT = httpx.Timeout(60, connect=5)
+
+
+class ApiError(ClusterError):
+    def __init__(self, response: httpx.Response) -> None:
+        self.code = response.status_code
+        is_status = response.headers.get("content-type", "").startswith("application/json")
+        self.status: Object = response.json() if is_status else {"message": response.text.strip()[:200]}
+        super().__init__(f"{response.request.method} {response.url.path}: {self.code} {self.status.get('message')}")
+
+
+def api_path(api_version: str, plural: str = "", namespace: str | None = None, name: str | None = None) -> str:
+    parts = [
+        "apis" if "/" in api_version else "api",
+        api_version,
+        namespace and f"namespaces/{namespace}",
+        plural,
+        name,
+    ]
+    return "/" + "/".join(filter(None, parts))
+
+
+class Client:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._lock = threading.Lock()
+        self._http = self._connect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _connect(self) -> httpx.Client:
+        endpoint = find_endpoint(self._target)
+        self._extensions = {"sni_hostname": endpoint.server_name} if endpoint.server_name else {}
+        try:
+            return client_adapter.Client(
+                endpoint.config, client_adapter.ConnectionParams(_TIMEOUT, proxy=endpoint.proxy)
+            )
+        except (OSError, ConfigError) as problem:
+            raise ClusterError(f"the kubeconfig's credentials cannot be used: {problem}") from None
+
+    def request(
+        self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None, **params: Any
+    ) -> Object:
+        """Raises ApiError for an answer that is not a success, and ClusterError for no answer."""
+        content = None if body is None else json.dumps(body)
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        params = {name: value for name, value in params.items() if value is not None}
+        for attempt in range(_ATTEMPTS):
+            http = self._http
+            try:
+                response = http.request(
+                    method, path, content=content, headers=headers, params=params, extensions=self._extensions
+                )
+            except httpx.TransportError as problem:
+                # The server closes idle connections, and a request can be on its way just then.
+                if attempt < 2 and isinstance(problem, httpx.RemoteProtocolError | httpx.ReadError | httpx.WriteError):
+                    continue
+                raise ClusterError(f"the cluster at {http.base_url} cannot be reached: {problem}") from None
+            if response.is_success:
+                return dict(response.json())
+            if response.status_code == 401 and attempt == 0:
+                with self._lock:
+                    self._http = self._connect() if self._http is http else self._http
+            elif response.status_code in _RETRIED and attempt < _ATTEMPTS - 1:
+                asked = response.headers.get("Retry-After", "")
+                time.sleep(min(int(asked) if asked.isdigit() else 0.1 * 2**attempt, 30))
+            else:
+                break
+        raise ApiError(response)
+
+    def get(self, path: str) -> Object | None:
+        """None if the object, or its whole API, is not there."""
+        return self._unless_missing("GET", path)
+
+    def metadata(self, path: str) -> Object | None:
+        """Only that part of an object, which for a CRD is a small part."""
+        accept = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+        found = self._unless_missing("GET", path, None, accept)
+        return found and found["metadata"]
+
+    def delete(self, path: str, uid: str | None = None) -> None:
+        """With a UID, only that very object. One that is gone already is fine."""
+        self._unless_missing("DELETE", path, {"preconditions": {"uid": uid}} if uid else None)
+
+    def list(self, path: str, headers: dict[str, str] | None = None, **params: Any) -> Iterator[Object]:
+        """Holds one page at a time. An API that is not there has no objects."""
+        params = {"limit": _PAGE_SIZE, **params}
+        while page := self._unless_missing("GET", path, None, headers, **params):
+            yield from page.get("items") or []
+            params["continue"] = page["metadata"].get("continue")
+            if not params["continue"]:
+                return
+
+    def apply(self, path: str, body: Object, manager: str, *, force: bool = False, dry_run: bool = False) -> Object:
+        """Server-side apply."""
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        options = {"fieldManager": manager, "force": force or None, "dryRun": "All" if dry_run else None}
+        return self.request("PATCH", path, body, headers, **options)
+
+    def merge_patch(self, path: str, body: Object, manager: str) -> Object:
+        return self.request("PATCH", path, body, {"Content-Type": "application/merge-patch+json"}, fieldManager=manager)
+
+    def _unless_missing(self, method: str, path: str, *arguments: Any, **params: Any) -> Object | None:
+        try:
+            return self.request(method, path, *arguments, **params)
+        except ApiError as problem:
+            if problem.code == 404:
+                return None
+            raise
