@@ -1,0 +1,3 @@
+from linkerd_stack.cli.main import main
+
+main(prog_name="linkerd-stack")

@@ -1,0 +1,1 @@
+"""The `linkerd-stack` program: one file a command."""

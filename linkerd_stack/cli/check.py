@@ -1,0 +1,29 @@
+"""`linkerd-stack check`."""
+
+import click
+
+from linkerd_stack.checks.review import review_stack_file
+from linkerd_stack.cli.options import (
+    chosen_files,
+    config_file_option,
+    cwd_option,
+    json_option,
+    read_project,
+    stack_option,
+)
+from linkerd_stack.cli.report import finish, refusals_reported
+
+
+@click.command()
+@stack_option
+@config_file_option
+@cwd_option
+@json_option
+def check(stack: str | None, config_file: str | None, as_json: bool) -> None:
+    """Find what is wrong with one stack file, or with all of them."""
+    with refusals_reported(as_json):
+        files = chosen_files(stack, config_file)
+    findings = list(dict.fromkeys(found for file in files for found in review_stack_file(file, read_project).findings))
+    if not findings and not as_json:
+        click.echo(f"No findings in {', '.join(files)}.")
+    finish(findings, as_json, files=files)

@@ -1,0 +1,26 @@
+"""The entry point. A command's module is imported only when it runs, which keeps `check` quick."""
+
+from importlib import import_module
+
+import click
+
+from linkerd_stack.cli.options import cwd_option
+
+COMMANDS = ("plan", "check", "diff", "status", "rotate", "restart", "adopt")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"linkerd_stack.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+
+@click.group("linkerd-stack", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@cwd_option
+def main() -> None:
+    """Run the Linkerd service mesh from code.
+
+    Exits 0 when all is well, 1 on an error finding or a refusal, and 2 on a wrong call.
+    """

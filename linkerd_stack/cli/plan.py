@@ -1,0 +1,55 @@
+"""`linkerd-stack plan`."""
+
+from pathlib import Path
+
+import click
+
+from linkerd_stack.checks.review import for_deployment, review_stack_file
+from linkerd_stack.cli.options import (
+    chosen_file,
+    config_file_option,
+    cwd_option,
+    json_option,
+    read_project,
+    stack_option,
+)
+from linkerd_stack.cli.report import finish, refusals_reported
+from linkerd_stack.findings import errors_in
+from linkerd_stack.render.images import images_of
+from linkerd_stack.render.releases import releases
+
+
+@click.command()
+@stack_option
+@config_file_option
+@cwd_option
+@json_option
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write objects and Helm values here.")
+@click.option("--render", is_flag=True, help="With --out: add what the charts produce. Needs Helm and the charts.")
+def plan(stack: str | None, config_file: str | None, as_json: bool, out: Path | None, render: bool) -> None:
+    """Run the program with no cluster, and print its resources in order."""
+    if render and not out:
+        raise click.UsageError("--render needs --out.")
+    if not Path("__main__.py").is_file():
+        raise click.UsageError(f"there is no __main__.py in {Path.cwd()}; use --cwd.")
+    with refusals_reported(as_json):
+        review = review_stack_file(chosen_file(stack, config_file), read_project)
+        findings = for_deployment(review.findings)
+        if errors_in(findings) or not review.stack_file:
+            finish(findings, as_json)
+
+        from linkerd_stack.plan.files import write_plan
+        from linkerd_stack.plan.summary import resource_rows, resource_table
+        from linkerd_stack.testing import run_stack
+
+        deployment = run_stack(review.stack_file)
+        written = write_plan(deployment, review.settings, out, render=render) if out else []
+    rows = resource_rows(deployment)
+    images = sorted({image for release in releases(review.settings) for image in images_of(release)})
+    if not as_json:
+        click.echo(f"Stack {review.stack_file.name}: {len(rows)} resources, in this order\n\n{resource_table(rows)}")
+        if images:
+            click.echo("\nImages\n\n" + "\n".join(f"  {image}" for image in images))
+        if out:
+            click.echo(f"\nWrote {len(written)} files to {out}")
+    finish(findings, as_json, stack=review.stack_file.name, resources=rows, images=images, files=written)

@@ -1,0 +1,1 @@
+"""What `plan` prints and writes of a program that ran in process."""

@@ -1,0 +1,98 @@
+"""What a program asked the engine for."""
+
+from base64 import b64decode
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any
+
+import dill  # type: ignore[import-untyped]
+
+from linkerd_stack.render.objects import Object
+
+RELEASE_TYPE = "kubernetes:helm.sh/v3:Release"
+
+
+@dataclass(frozen=True)
+class Resource:
+    urn: str
+    type: str
+    name: str
+    inputs: dict[str, Any] = field(repr=False)
+    """With nulls and integers intact, and secrets in the clear."""
+    public_inputs: dict[str, Any] = field(repr=False)
+    """The same with each secret as "[secret]"."""
+    parent: str | None
+    provider: str | None
+    dependencies: frozenset[str]
+    is_component: bool
+    protect: bool
+    retain_on_delete: bool
+
+    @property
+    def kind(self) -> str:
+        return self.type.rpartition(":")[2]
+
+    @property
+    def objects(self) -> list[Object]:
+        """The Kubernetes objects that it writes itself, without secrets. A Helm release has none here."""
+        if "apiVersion" in self.inputs and self.type.startswith("kubernetes:"):
+            return [self.public_inputs]
+        if "__provider" in self.inputs:
+            provider = dill.loads(b64decode(self.inputs["__provider"]))
+            if hasattr(provider, "planned_objects"):
+                return list(provider.planned_objects(self.public_inputs))
+        return []
+
+
+@dataclass
+class Deployment:
+    registered: dict[str, Resource]
+    """By URN, components included."""
+    outputs: dict[str, Any]
+    """With each secret as "[secret]"."""
+    warnings: list[str]
+    generated_certificates: list[str]
+    """The stand-ins for roots that a real run would generate. They differ on every run."""
+
+    @cached_property
+    def resources(self) -> list[Resource]:
+        """Without the components, in an order that the engine could create them in."""
+        depth: dict[str, int] = {}
+        for urn in TopologicalSorter({urn: self._direct(urn) for urn in self.registered}).static_order():
+            own = not self.registered[urn].is_component
+            depth[urn] = own + max((depth[earlier] for earlier in self._direct(urn)), default=0)
+        found = [resource for resource in self.registered.values() if not resource.is_component]
+        return sorted(found, key=lambda resource: (depth[resource.urn], resource.name))
+
+    @property
+    def objects(self) -> list[Object]:
+        return [manifest for resource in self.resources for manifest in resource.objects]
+
+    @property
+    def releases(self) -> dict[str, Resource]:
+        """By Helm's name for each."""
+        return {resource.inputs["name"]: resource for resource in self.resources if resource.type == RELEASE_TYPE}
+
+    def of_kind(self, kind: str) -> list[Resource]:
+        return [resource for resource in self.resources if resource.kind == kind]
+
+    def find(self, kind: str, name: str) -> Resource:
+        """The one resource of a kind that has this name in Pulumi, Kubernetes or Helm."""
+        for resource in self.of_kind(kind):
+            if name in (resource.name, resource.inputs.get("name"), resource.inputs.get("metadata", {}).get("name")):
+                return resource
+        raise LookupError(f"no {kind} is named {name}; there are {[each.name for each in self.of_kind(kind)]}")
+
+    def comes_before(self, first: Resource, second: Resource) -> bool:
+        """Whether the engine must create `first` before `second`, and delete it after."""
+        seen: set[str] = set()
+        pending = self._direct(second.urn)
+        while pending:
+            seen |= pending
+            pending = {earlier for urn in pending for earlier in self._direct(urn)} - seen
+        return first.urn in seen
+
+    def _direct(self, urn: str) -> set[str]:
+        resource = self.registered[urn]
+        return {earlier for earlier in (*resource.dependencies, resource.parent) if earlier in self.registered}
