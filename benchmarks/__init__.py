@@ -1,0 +1,1 @@
+"""Times the product beside its peers, on the lab. See docs/performance.md."""

@@ -1,0 +1,34 @@
+"""python -m benchmarks --peer FOLDER [NAME ...]
+
+Each other module here with a `run(bench)` is one benchmark, and NAME is the module's name.
+"""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import click
+
+from benchmarks.harness import Bench
+from tests.lab.factory import Lab
+
+MODULES = [
+    importlib.import_module(f"benchmarks.{found.name}")
+    for found in pkgutil.iter_modules([str(Path(__file__).parent)])
+    if found.name != "__main__"
+]
+BENCHMARKS = {module.__name__.rpartition(".")[2]: module.run for module in MODULES if hasattr(module, "run")}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--peer", required=True, type=click.Path(exists=True, path_type=Path), help="The OpenTofu configuration.")
+@click.option("--runs", default=5, show_default=True, help="Of each side; slow comparisons take fewer.")
+def main(names: tuple[str, ...], peer: Path, runs: int) -> None:
+    for name in names or BENCHMARKS:
+        click.echo(f"\n# {name}")
+        with Lab() as lab:
+            BENCHMARKS[name](Bench(lab, peer.resolve(), runs))
+
+
+main()

@@ -1,0 +1,41 @@
+"""The floor: a Pulumi program that registers the same resources from literals, and checks nothing."""
+
+import re
+
+from linkerd_stack.testing import Deployment, Resource
+
+_CLASSES = {
+    "PrivateKey": "tls.PrivateKey",
+    "SelfSignedCert": "tls.SelfSignedCert",
+    "RandomInteger": "random.RandomInteger",
+    "Release": "k8s.helm.v3.Release",
+}
+_HEAD = """\
+import pulumi
+import pulumi_kubernetes as k8s
+import pulumi_random as random
+import pulumi_tls as tls
+
+made = {}
+"""
+
+
+def floor_program(deployment: Deployment) -> str:
+    lines = [_HEAD]
+    for index, resource in enumerate(deployment.resources):
+        earlier = [other.name for other in deployment.resources[:index] if deployment.comes_before(other, resource)]
+        inputs = {
+            re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in resource.inputs.items() if key != "compat"
+        }
+        opts = f"pulumi.ResourceOptions(depends_on=[made[name] for name in {earlier!r}])"
+        lines.append(f"made[{resource.name!r}] = {_class_of(resource)}({resource.name!r}, opts={opts}, **{inputs!r})")
+    return "\n".join(lines) + "\n"
+
+
+def _class_of(resource: Resource) -> str:
+    if resource.kind in _CLASSES:
+        return _CLASSES[resource.kind]
+    group, version = resource.type.split(":")[1].split("/")
+    if group == "core" or group.endswith(".k8s.io"):
+        return f"k8s.{group.partition('.')[0]}.{version}.{resource.kind}"
+    return "k8s.apiextensions.CustomResource"

@@ -1,0 +1,96 @@
+"""Runs the sides of a comparison alternately, and prints their medians and ratios."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tests.lab.factory import Lab
+from tests.lab.programs import charts
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str
+    start: Callable[..., subprocess.Popen[str]]
+    """Such as `stack.start`."""
+    command: Sequence[Any]
+    before: Callable[[], object] | None = None
+    """Not timed. Puts the cluster and the state where each run should find them."""
+    exit_codes: tuple[int, ...] = (0,)
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+    """Of the largest single process."""
+
+
+def pulumi_side(label: str, stack: Any, *arguments: str, **options: Any) -> Side:
+    return Side(label, stack.start, ["pulumi", "--non-interactive", *arguments], **options)
+
+
+def cli_side(label: str, stack: Any, *arguments: Any, **options: Any) -> Side:
+    return Side(label, stack.start, [sys.executable, "-m", "linkerd_stack", *arguments], **options)
+
+
+def tofu_side(label: str, tofu: Any, cluster: Any, *arguments: str, **options: Any) -> Side:
+    def start(*command: Any, **more: Any) -> Any:
+        return cluster.start(*command, cwd=tofu.dir, env=tofu.env, **more)
+
+    return Side(label, start, ["tofu", *arguments], **options)
+
+
+@dataclass(frozen=True)
+class Bench:
+    lab: Lab
+    peer_folder: Path
+    runs: int
+
+    def peer(self, **variables: Any) -> tuple[Any, Any]:
+        """OpenTofu's mesh, applied to a cluster of its own, and that cluster."""
+        cluster = self.lab.cluster(linkerd="simulated")
+        tofu = self.lab.tofu(cluster, self.peer_folder, charts=charts("2.20"), **variables)
+        tofu.apply()
+        return tofu, cluster
+
+    def measure(self, *sides: Side, runs: int | None = None) -> list[Measure]:
+        """The median of each side, which is printed too."""
+        rounds = [[_run(side) for side in sides] for _ in range(min(runs or self.runs, self.runs))]
+        medians = [
+            Measure(side.label, *(statistics.median(column) for column in zip(*samples, strict=True)))
+            for side, samples in zip(sides, zip(*rounds, strict=True), strict=True)
+        ]
+        for each in medians:
+            figures = f"{each.seconds:7.2f} s  {each.cpu_seconds:7.2f} s CPU  {each.peak_megabytes:5.0f} MB"
+            print(f"  {each.label:56} {figures}", flush=True)
+        return medians
+
+    def ratio(self, ours: Measure, theirs: Measure, goal: float | None = None) -> None:
+        ratio = ours.seconds / theirs.seconds
+        verdict = f" (goal {goal}: {'met' if ratio <= goal else 'MISSED'})" if goal else ""
+        print(f"= {ours.label} / {theirs.label}: {ratio:.2f}{verdict}", flush=True)
+
+
+def _run(side: Side) -> tuple[float, float, float]:
+    if side.before:
+        side.before()
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        process = side.start(*side.command, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in side.exit_codes:
+            output.seek(0)
+            raise RuntimeError(f"{side.label} exited with {process.returncode}:\n{output.read()[-4000:]}")
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
