@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
+from linkerd_stack.settings.files import NamedFile
 from linkerd_stack.settings.machines import MachineGroup
 from linkerd_stack.settings.model import Model
 from linkerd_stack.settings.operations import Acknowledgement, AlertSettings
@@ -16,10 +17,12 @@ from linkerd_stack.settings.releases import (
     CrdSettings,
     HelmFlags,
 )
+from linkerd_stack.settings.trait_definitions import TraitDefinition
 from linkerd_stack.settings.trust import Keys, Secret, TrustSettings
 from linkerd_stack.settings.types import Cidr, DomainName, InboundPolicy, Name, matching
 from linkerd_stack.settings.viz import VizSettings
-from linkerd_stack.settings.workloads import NamespaceSettings, TraitDefinition, Workload, WorkloadType
+from linkerd_stack.settings.workload_types import WorkloadType
+from linkerd_stack.settings.workloads import NamespaceSettings, Workload
 from linkerd_stack.versions import DEFAULT_VERSION, LinkerdVersion, find_version
 
 Version = Annotated[
@@ -73,11 +76,12 @@ class MeshSettings(Model):
     acknowledge: tuple[Acknowledgement, ...] = Field((), description="Lets one refused change pass.")
     alerts: AlertSettings = Field(default_factory=AlertSettings)
 
-    namespaces: dict[Name, NamespaceSettings] = {}
+    namespaces: dict[Name, NamespaceSettings] = Field({}, description="Mesh settings for whole namespaces.")
     workloads: tuple[Workload, ...] = Field((), description="Deployed by others; the stack adds mesh settings to them.")
+    workloads_file: NamedFile | None = Field(None, description="A YAML or JSON file with a list of more workloads.")
     external_workloads: tuple[MachineGroup, ...] = Field((), description="Groups of machines outside the cluster.")
-    workload_types: dict[Name, WorkloadType] = {}
-    traits: dict[Name, TraitDefinition] = {}
+    workload_types: dict[Name, WorkloadType] = Field({}, description="Your own, beside the built-in ones.")
+    traits: dict[Name, TraitDefinition] = Field({}, description="Your own, beside the built-in ones.")
 
     @property
     def identity_domain(self) -> str:

@@ -1,21 +1,47 @@
 """Settings of the namespaces and workloads that join the mesh."""
 
+from typing import Annotated, Literal
+
+from pydantic import Field
+
 from linkerd_stack.settings.model import Model
-from linkerd_stack.settings.types import Name
+from linkerd_stack.settings.traits import Injection, Traits
+from linkerd_stack.settings.types import DomainName, InboundPolicy, Labels, Name, Port, Text, matching
+
+ProxyProtocol = Literal["unknown", "HTTP/1", "HTTP/2", "gRPC", "opaque", "TLS"]
+PortName = Annotated[
+    Text,
+    matching(
+        r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*",
+        "a port name of at most 15 lower-case letters, digits and inner hyphens, with a letter in it",
+    ),
+]
 
 
 class NamespaceSettings(Model):
-    create: bool = False
+    create: bool = Field(False, description="Create it if it is missing. It is never deleted.")
+    inject: Injection | None = Field(None, description="Whether its new pods get a proxy.")
+    default_inbound_policy: InboundPolicy | None = Field(
+        None, description="For its new pods and its machines, on ports that `allow` does not name."
+    )
+
+
+class WorkloadPort(Model):
+    name: PortName | None = None
+    port: Port = Field(description="The port that the pod listens on.")
+    protocol: ProxyProtocol | None = Field(
+        None, description="For its Server. Default: opaque if it is so, or detected."
+    )
+    service_port: Port | None = Field(None, description="The Service's port for it. Default: the same number.")
 
 
 class Workload(Model):
-    name: Name
+    name: DomainName = Field(description="The name of its Deployment, or whatever kind its type has.")
     namespace: Name
-
-
-class WorkloadType(Model):
-    pass
-
-
-class TraitDefinition(Model):
-    pass
+    type: Name = Field("server", description="A built-in type, or one from workloadTypes.")
+    selector: Labels = Field({}, description="Labels that its pods have, and no others do.")
+    service_account: DomainName | None = Field(None, description="Its pods' service account. Default: the name.")
+    service: Name | None = Field(None, description="Its Service, if its type is exposed. Default: the name.")
+    meshed: bool = Field(False, description="True if its own manifest asks for a proxy, so that the stack need not.")
+    ports: tuple[WorkloadPort, ...] = ()
+    traits: Traits = Field(default_factory=Traits)

@@ -1,0 +1,85 @@
+"""Who a rule names: `namespace/name`, `namespace/*`, a service account, an identity or networks."""
+
+import ipaddress
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+from pydantic_core import core_schema
+
+from linkerd_stack.settings.model import Model
+from linkerd_stack.settings.types import Cidr, matching
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_DOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
+_SPIFFE = r"spiffe://[a-z0-9._-]+(?:/(?!\.\.?(?:/|$))[A-Za-z0-9._-]+)+"
+_MEMBER = re.compile(rf"{_LABEL}/(?:{_DOMAIN}|\*)")
+_FORMS = "namespace/name, namespace/*, {serviceAccount: namespace/name}, {identity: ...} or {networks: [...]}"
+
+ServiceAccount = Annotated[str, matching(f"{_LABEL}/{_DOMAIN}", "namespace/name")]
+Identity = Annotated[
+    str,
+    matching(
+        rf"(?=.{{1,253}}$)(?:\*|(?:\*\.)?{_DOMAIN})|{_SPIFFE}",
+        "a DNS-form identity, of which the first label may be *, or an exact spiffe://domain/path",
+    ),
+]
+
+
+class Network(Model):
+    cidr: Cidr
+    except_: tuple[Cidr, ...] = Field((), alias="except", description="Networks strictly inside `cidr` to leave out.")
+
+    @model_validator(mode="after")
+    def _exceptions_lie_inside(self) -> Self:
+        for exception in self.except_:
+            inner, outer = ipaddress.ip_network(exception), ipaddress.ip_network(self.cidr)
+            if inner.network_address not in outer or inner.prefixlen <= outer.prefixlen:
+                raise ValueError(f"expected each `except` to lie strictly inside {self.cidr}, but {exception} does not")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.cidr} except {' '.join(self.except_)}" if self.except_ else self.cidr
+
+
+def _network(value: Any) -> Any:
+    return {"cidr": value} if isinstance(value, str) else value
+
+
+class OtherCaller(Model):
+    """A caller that the stack file does not declare."""
+
+    service_account: ServiceAccount | None = Field(None, description="As namespace/name.")
+    identity: Identity | None = Field(None, description="A mesh identity, in DNS or SPIFFE form.")
+    networks: tuple[Annotated[Network, BeforeValidator(_network, json_schema_input_type=str | Network)], ...] = Field(
+        (), description="Any caller from these addresses, meshed or not."
+    )
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if sum(map(bool, (self.service_account, self.identity, self.networks))) != 1:
+            raise ValueError("expected exactly one of serviceAccount, identity and networks, and not empty")
+        return self
+
+
+def _caller(value: Any, validate: Any) -> Any:
+    if isinstance(value, str) and _MEMBER.fullmatch(value):
+        return value
+    if isinstance(value, dict | OtherCaller):
+        return validate(value)
+    raise ValueError(f"expected {_FORMS}")
+
+
+class _EitherForm:
+    """A plain union would report each mistake once for each of its two forms."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_wrap_validator_function(
+            _caller,
+            handler.generate_schema(OtherCaller),
+            json_schema_input_schema=handler(source),
+            serialization=core_schema.simple_ser_schema("any"),
+        )
+
+
+Caller = Annotated[str | OtherCaller, _EitherForm()]

@@ -1,0 +1,194 @@
+"""What `traits:` holds on a workload or a machine group: the parameters of each built-in trait."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from linkerd_stack.settings.callers import Caller
+from linkerd_stack.settings.model import Model
+from linkerd_stack.settings.types import (
+    Duration,
+    InboundPolicy,
+    Integer,
+    PortRange,
+    Quantity,
+    Text,
+    matching,
+    parse_quantity,
+)
+
+
+def _switch(value: Any) -> Any:
+    return ("enabled" if value else "disabled") if isinstance(value, bool) else value
+
+
+def _http_condition(value: str) -> str:
+    bounds = [int(code) for code in value.split("-")] if re.fullmatch(r"[0-9]{3}(-[0-9]{3})?", value) else [0]
+    if value not in ("5xx", "gateway-error") and not 100 <= bounds[0] <= bounds[-1] <= 599:
+        raise ValueError("expected 5xx, gateway-error, a status from 100 to 599, or a range such as 502-504")
+    return value
+
+
+def _positive(duration: Any) -> Any:
+    if duration.total_seconds() < 0.001:
+        raise ValueError("expected a duration of at least 1ms")
+    return duration
+
+
+_Mode = Literal["enabled", "disabled", "ingress"]
+Injection = Annotated[_Mode, BeforeValidator(_switch, json_schema_input_type=bool | _Mode)]
+PortReference = Text
+"""The name or the number of a declared port."""
+Rate = Annotated[Integer, Field(ge=1, lt=2**32)]
+Timeout = Annotated[Duration, AfterValidator(_positive)]
+Count = Annotated[Text, matching(r"0|[1-9][0-9]{0,8}|(100|[1-9]?[0-9])%", "a number of pods, or a share such as 25%")]
+GrpcCondition = Literal["cancelled", "deadline-exceeded", "internal", "resource-exhausted", "unavailable"]
+
+
+class Parameters(Model):
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not any(value not in (None, ()) for value in vars(self).values()):
+            names = ", ".join(info.alias or name for name, info in type(self).model_fields.items())
+            raise ValueError(f"expected at least one of {names}")
+        return self
+
+
+class ProxyResources(Parameters):
+    cpu_request: Quantity | None = None
+    cpu_limit: Quantity | None = None
+    memory_request: Quantity | None = None
+    memory_limit: Quantity | None = None
+    ephemeral_storage_request: Quantity | None = None
+    ephemeral_storage_limit: Quantity | None = None
+
+    @model_validator(mode="after")
+    def _requests_fit_limits(self) -> Self:
+        for resource in ("cpu", "memory", "ephemeral_storage"):
+            request, limit = getattr(self, f"{resource}_request"), getattr(self, f"{resource}_limit")
+            if request and limit and parse_quantity(request) > parse_quantity(limit):
+                raise ValueError(f"expected a request of at most its limit, but {request} is more than {limit}")
+        return self
+
+
+class SkipPorts(Parameters):
+    inbound: tuple[PortRange, ...] = Field((), description="Ports of its own that bypass the proxy and all policy.")
+    outbound: tuple[PortRange, ...] = Field(
+        (), description="Ports that it calls without the proxy, and so without mTLS."
+    )
+
+
+class GracefulShutdown(Parameters):
+    wait_before_exit: Duration | None = Field(None, description="Whole seconds for which the proxy outlives SIGTERM.")
+    grace_period: Timeout | None = Field(None, description="How long the proxy then waits for open connections.")
+
+    @model_validator(mode="after")
+    def _whole_seconds(self) -> Self:
+        if self.wait_before_exit and self.wait_before_exit.microseconds:
+            raise ValueError("expected waitBeforeExit in whole seconds")
+        return self
+
+
+class AllowRule(Model):
+    from_: tuple[Caller, ...] = Field((), alias="from", description="Who may call. Empty: nobody.")
+    ports: tuple[PortReference, ...] | None = Field(None, min_length=1, description="Default: every declared port.")
+    audit: bool = Field(False, description="Admit everyone, and log the calls that would be denied.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """Commenting out a rule's last port must not open all the others."""
+        if not isinstance(data, dict):
+            return data
+        return {key: () if value is None else value for key, value in data.items() if (key, value) != ("audit", None)}
+
+
+class RateOverride(Model):
+    from_: tuple[Caller, ...] = Field(alias="from", min_length=1, description="Workloads or service accounts.")
+    requests_per_second: Rate
+
+
+class RateLimit(Model):
+    total: Rate | None = Field(None, description="Requests a second that each pod or machine takes from all callers.")
+    per_client: Rate | None = Field(None, description="The same, from each identity.")
+    overrides: tuple[RateOverride, ...] = Field((), description="In place of perClient, for some callers.")
+    ports: tuple[PortReference, ...] | None = Field(None, min_length=1, description="Default: every declared port.")
+
+    @model_validator(mode="after")
+    def _within_the_total(self) -> Self:
+        rates = [rate for rate in (self.per_client, *(each.requests_per_second for each in self.overrides)) if rate]
+        if not self.total and not rates:
+            raise ValueError("expected at least one of total, perClient, overrides")
+        if self.total and max(rates, default=0) > self.total:
+            raise ValueError(f"expected no rate above the total of {self.total}, but one is {max(rates)}")
+        return self
+
+
+class Retries(Model):
+    http: tuple[Annotated[Text, AfterValidator(_http_condition)], ...] = Field((), description="Statuses to retry.")
+    grpc: tuple[GrpcCondition, ...] = Field((), description="gRPC statuses to retry.")
+    limit: Rate | None = Field(None, description="Retries of one request. Linkerd's default is 1.")
+    timeout: Timeout | None = Field(None, description="After this an attempt is given up and retried.")
+
+    @model_validator(mode="after")
+    def _has_a_cause(self) -> Self:
+        if not (self.http or self.grpc or self.timeout):
+            raise ValueError("expected at least one of http, grpc, timeout, or nothing would be retried")
+        return self
+
+
+class Timeouts(Parameters):
+    request: Timeout | None = Field(None, description="For a whole request, retries included.")
+    response: Timeout | None = Field(None, description="For one response from a backend.")
+    idle: Timeout | None = Field(None, description="For a stream on which nothing moves.")
+
+
+class DisruptionBudget(Model):
+    min_available: Count | None = None
+    max_unavailable: Count | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if (self.min_available is None) == (self.max_unavailable is None):
+            raise ValueError("expected exactly one of minAvailable and maxUnavailable")
+        return self
+
+
+def _trait_name(field: str) -> str:
+    return field.replace("_", "-")
+
+
+class Traits(Model):
+    """Any other key is a trait from `linkerd:traits`, set to true."""
+
+    model_config = ConfigDict(alias_generator=_trait_name, extra="allow")
+
+    inject: Injection | None = None
+    proxy_resources: ProxyResources | None = None
+    skip_ports: SkipPorts | None = None
+    opaque_ports: tuple[PortReference, ...] | None = Field(None, min_length=1)
+    inbound_policy: InboundPolicy | None = None
+    graceful_shutdown: GracefulShutdown | None = None
+    allow: tuple[AllowRule, ...] | None = None
+    rate_limit: RateLimit | None = None
+    retries: Retries | None = None
+    timeouts: Timeouts | None = None
+    disruption_budget: DisruptionBudget | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """A blank `allow` or `inject` could mean either of two opposites. A blank trait of the user's is on."""
+        if isinstance(data, dict):
+            if data.get("allow", ()) is None:
+                raise ValueError("expected rules under `allow`; write `allow: []` to admit nobody, or remove the key")
+            if data.get("inject", "") is None:
+                raise ValueError("expected true or false after `inject`")
+        return data
+
+    @property
+    def used(self) -> dict[str, Any]:
+        """The parameters of each trait that is on, by its name."""
+        built_in = {_trait_name(name): value for name, value in vars(self).items() if value is not None}
+        return built_in | {name: value for name, value in (self.model_extra or {}).items() if value is not False}
