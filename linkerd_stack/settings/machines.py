@@ -1,9 +1,97 @@
 """Settings of the machines outside the cluster."""
 
-from linkerd_stack.settings.model import Model
-from linkerd_stack.settings.types import Name
+import ipaddress
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from linkerd_stack.settings.files import NamedFile
+from linkerd_stack.settings.model import Deferrable, Model
+from linkerd_stack.settings.traits import Traits
+from linkerd_stack.settings.types import DomainName, Labels, Name, Port, Text
+from linkerd_stack.settings.workloads import PortName, WorkloadPort
+
+MAX_MACHINES = 20_000
+"""In all the groups of a mesh."""
+
+
+def _tidy_address(text: str) -> str:
+    """IPv6 has many spellings and Linkerd finds only one. What is no address at all is left to the CRD's rules."""
+    text = text.strip()
+    if ":" in text:
+        with suppress(ValueError):
+            return str(ipaddress.IPv6Address(text))
+    return text
+
+
+def _as_machine(value: Any) -> Any:
+    if isinstance(value, dict | Machine):
+        return value
+    if not isinstance(value, str | list | tuple):
+        raise ValueError("expected an address such as 192.0.2.10, a list of addresses, or a map with `addresses`")
+    return {"addresses": [value] if isinstance(value, str) else value}
+
+
+def _within_the_limit(machines: Any) -> Any:
+    if isinstance(machines, dict) and len(machines) > MAX_MACHINES:
+        raise ValueError(f"expected at most {MAX_MACHINES:,} machines in a mesh, but this has {len(machines):,}")
+    return machines
+
+
+def _as_service(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+Address = Annotated[str, AfterValidator(_tidy_address)]
+
+
+class Machine(Model):
+    addresses: Deferrable[tuple[Deferrable[Address], ...]] = Field(description="One, or one each of IPv4 and IPv6.")
+    ready: bool | None = Field(None, description="False drains it. Default: true.")
+    labels: Labels = Field({}, description="Added to the group's, such as topology.kubernetes.io/zone.")
+
+
+_Entry = Annotated[Machine, BeforeValidator(_as_machine, json_schema_input_type=str | list[str] | Machine)]
+Machines = Annotated[dict[DomainName, Deferrable[_Entry]], BeforeValidator(_within_the_limit)]
+
+
+class MachinePort(WorkloadPort):
+    port: Port = Field(description="The port that the machines listen on.")
+    transport: Literal["TCP", "UDP", "SCTP"] = Field("TCP", description="Only TCP passes through the proxy.")
+
+
+class ServicePort(Model):
+    name: PortName | None = Field(None, description="Default: the target's.")
+    port: Port
+    target_port: Text | None = Field(None, description="The name or number of a port of the group. Default: `port`.")
+
+
+class MachineService(Model):
+    name: Name | None = Field(None, description="Default: the group's.")
+    headless: bool = Field(False, description="No cluster IP, and a DNS name for each machine.")
+    ports: tuple[ServicePort, ...] | None = Field(None, min_length=1, description="Default: every port of the group.")
 
 
 class MachineGroup(Model):
     name: Name
     namespace: Name
+    ports: tuple[MachinePort, ...]
+    identity: str | None = Field(None, description="Default: spiffe://<trustDomain>/<namespace>/<name>.")
+    server_name: str | None = Field(None, description="For TLS. Default: <name>.<namespace>.external.<trustDomain>.")
+    labels: Labels = Field({}, description="For each of its ExternalWorkloads.")
+    service: Annotated[
+        MachineService | None, BeforeValidator(_as_service, json_schema_input_type=bool | MachineService)
+    ] = Field(None, description="True for a Service that selects the group.")
+    readiness: Literal["declared", "external"] = Field(
+        "declared", description="`external` leaves the Ready condition to a health checker of yours."
+    )
+    machines: Deferrable[Machines] | None = Field(None, description="Each machine's address, by its name.")
+    machines_file: NamedFile | None = Field(None, description="A YAML or JSON file with that map, in its place.")
+    traits: Traits = Field(default_factory=Traits)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.machines is not None and self.machines_file:
+            raise ValueError("expected `machines` or `machinesFile`, not both")
+        return self
