@@ -1,13 +1,40 @@
 """Settings for running a live mesh."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from linkerd_stack.settings.model import Model
-from linkerd_stack.settings.types import Text
+from linkerd_stack.settings.types import Labels, Text
+
+GuardCode = Literal[
+    "roots-swapped",
+    "root-replaced",
+    "signer-not-trusted",
+    "root-in-use",
+    "machines-unconfirmed",
+    "clusters-unconfirmed",
+    "trust-domain-changed",
+    "namespace-changed",
+    "crd-downgrade",
+    "version-skipped",
+    "proxies-behind",
+    "kubernetes-too-old",
+    "too-few-nodes",
+    "networks-not-covered",
+    "cni-in-use",
+]
 
 
 class Acknowledgement(Model):
-    code: str
-    change: Text
+    code: GuardCode = Field(description="The refusal's code.")
+    change: Text = Field(description="The one change that may pass, as the refusal prints it.")
 
 
 class AlertSettings(Model):
-    enabled: bool = False
+    enabled: bool = Field(False, description="A PrometheusRule that alerts on the issuer that identity has loaded.")
+    labels: Labels = Field({}, description="Of the PrometheusRule, for your Prometheus's `ruleSelector`.")
+    alert_labels: dict[Text, Text] = Field({}, description="Added to each alert, for routing.")
+    selector: dict[Text, Text] | None = Field(
+        None, description="The labels of identity's series. Default: `namespace`, with the control plane's."
+    )

@@ -1,0 +1,96 @@
+"""When the certificates under an old root are gone.
+
+A pod shows which roots it trusts, but not who signed its certificate. That has to be worked out from when the issued
+certificate changed, when the pods that load it were replaced, and when each proxy started.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from linkerd_stack.checks.guards.lag import Drain, Pod
+from linkerd_stack.checks.guards.sides import Anchor
+
+HANDOVER = timedelta(seconds=5)
+"""How long a deleted identity pod may go on answering."""
+SECRET_SYNC = timedelta(minutes=5)
+"""How long a kubelet may take to bring a changed Secret to a pod, with room to spare."""
+
+
+@dataclass(frozen=True)
+class Issuance:
+    """One revision of an issued certificate."""
+
+    time: datetime
+    ends: datetime
+    anchors: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Switch:
+    """The moment since which an issued certificate has not needed the old roots."""
+
+    time: datetime
+    old_ends: datetime
+    """When the last revision that did need them expires, and with it all that it signed."""
+
+
+@dataclass(frozen=True)
+class IdentityService:
+    installed: datetime
+    pods: Sequence[Pod]
+    ready: datetime | None
+    """When the last of those pods became ready."""
+    rollout: tuple[datetime, datetime] | None
+    """The start and the end of the latest rollout, if it has ended."""
+    certificate_life: timedelta
+    """The longest that it has issued for."""
+
+    def settled(self, switch: Switch) -> datetime | None:
+        """Since when no pod has run that loaded the old issuer. It reloads too, but can miss a change."""
+        if self.installed >= switch.time:
+            return self.installed - timedelta(seconds=1)
+        if any(pod.created <= switch.time for pod in self.pods):
+            return None
+        # A pod that is replaced later moves `ready`, but not the end of the rollout.
+        if self.rollout and self.rollout[0] > switch.time:
+            return self.rollout[1] + HANDOVER
+        return self.ready and self.ready + HANDOVER
+
+
+def find_switch(
+    history: Sequence[Issuance], old: Collection[Anchor], kept: frozenset[str], life: timedelta
+) -> Switch | None:
+    """None if no certificate ever needed the old roots. `history` is oldest first, and its last revision is in use.
+
+    cert-manager keeps few revisions, so whatever came before them is taken to have needed the old roots.
+    """
+    clean = list(takewhile(lambda issuance: not issuance.anchors.isdisjoint(kept), reversed(history)))
+    first = clean[-1]
+    if len(clean) < len(history):
+        return Switch(first.time, max(issuance.ends for issuance in history[: -len(clean)]))
+    if all(anchor.starts and anchor.starts > first.time for anchor in old):
+        return None
+    return Switch(first.time, max(first.ends, first.time + life))
+
+
+def proxy_drain(switch: Switch, identity: IdentityService, proxies: Sequence[Pod], now: datetime) -> Drain:
+    settled = identity.settled(switch)
+    until = min(switch.old_ends, settled + identity.certificate_life) if settled else switch.old_ends
+    if now >= until:
+        return Drain()
+
+    def may_hold_one(pod: Pod) -> bool:
+        # Identity's own proxy asks the container beside it.
+        if pod.component == "identity":
+            return pod.created <= switch.time and identity.installed < switch.time
+        return settled is None or pod.created <= settled
+
+    return Drain(list(filter(may_hold_one, proxies)), until)
+
+
+def server_drain(switch: Switch, servers: Sequence[Pod], now: datetime) -> Drain:
+    """A webhook serves the certificate from its Secret, once the kubelet has brought it."""
+    until = min(switch.old_ends, switch.time + SECRET_SYNC)
+    return Drain([pod for pod in servers if pod.created <= switch.time], until) if now < until else Drain()

@@ -1,0 +1,63 @@
+"""What a guard has against a change, and how `linkerd:acknowledge` overrules it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from linkerd_stack.findings import Finding, error, shown, warning
+from linkerd_stack.settings.operations import Acknowledgement, GuardCode
+
+_MOST_LISTED = 15
+
+
+@dataclass(frozen=True)
+class Objection:
+    code: GuardCode
+    path: str
+    change: str
+    """Names the change, in the same words from a preview, an `up` and a `diff`."""
+    message: str
+    pin: str | None = None
+    """Stands for the cluster's bundle. Names recur, and this keeps an entry from passing a later change."""
+
+    @property
+    def pinned_change(self) -> str:
+        return f"{self.change} @{self.pin}" if self.pin else self.change
+
+    def is_passed_by(self, entry: Acknowledgement) -> bool:
+        written = entry.change if self.pin else entry.change.partition(" @")[0]
+        return (entry.code, written) == (self.code, self.pinned_change)
+
+    def refusal(self) -> Finding:
+        entry = f"{{code: {self.code}, change: {json.dumps(self.pinned_change)}}}"
+        how = "Then confirm it" if self.code.endswith("-unconfirmed") else "To go ahead regardless, say so"
+        return error(self.code, self.path, f"{self.message} {how} in linkerd:acknowledge: {entry}")
+
+
+def judge(objections: Iterable[Objection], entries: Sequence[Acknowledgement]) -> list[Finding]:
+    """An error for each objection, or a warning where an entry lets it pass."""
+    return [
+        warning(each.code, each.path, f"acknowledged: {each.change}.")
+        if any(map(each.is_passed_by, entries))
+        else each.refusal()
+        for each in objections
+    ]
+
+
+def stale_entries(objections: Sequence[Objection], entries: Sequence[Acknowledgement]) -> list[Finding]:
+    """Only for a caller that has run every guard."""
+    return [
+        warning(
+            "stale-acknowledgement",
+            f"acknowledge[{index}]",
+            f"this run has no {entry.code} for the change {shown(entry.change)}; remove the entry.",
+        )
+        for index, entry in enumerate(entries)
+        if not any(each.is_passed_by(entry) for each in objections)
+    ]
+
+
+def listed(names: Iterable[str]) -> str:
+    every = sorted(set(names))
+    more = f" and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else ""
+    return ", ".join(every[:_MOST_LISTED]) + more

@@ -1,0 +1,1 @@
+"""Work on a running mesh, behind `status`, `restart` and `rotate`."""
