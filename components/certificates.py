@@ -4,9 +4,8 @@ import asyncio
 
 import pulumi
 
-from linkerd_stack.checks.issued import issued_problem
 from linkerd_stack.cluster.access import Access, connect
-from linkerd_stack.cluster.certificates import certificate_in
+from linkerd_stack.cluster.issuance import lasting_problem
 from linkerd_stack.cluster.kubeconfig import ClusterError
 from linkerd_stack.findings import Finding, error
 from linkerd_stack.program.outputs import awaited
@@ -48,8 +47,8 @@ class Certificates(MeshComponent):
         authority, path = self.authority, f"{self.authority.path}.signer"
         try:
             with connect(access) as client:
-                chains = {
-                    each: certificate_in(client, authority.namespace, each.secret_name) for each in authority.issues
+                problems = {
+                    each: lasting_problem(client, authority.namespace, each, bundle) for each in authority.issues
                 }
         except ClusterError as failure:
             return [error("cluster-unreadable", path, f"the issued certificates cannot be verified: {failure}.")]
@@ -58,8 +57,8 @@ class Certificates(MeshComponent):
                 "issued-certificate",
                 path,
                 f"the certificate in the Secret {authority.namespace}/{issued.secret_name} {problem}, so the release "
-                "was left as it is. Mend the issuer or the root, delete that Secret, and run `pulumi up` again.",
+                "was left as it is. Mend the issuer or the root and run `pulumi up` again.",
             )
-            for issued, chain in chains.items()
-            if (problem := issued_problem(issued, chain, bundle))
+            for issued, problem in problems.items()
+            if problem
         ]

@@ -106,7 +106,8 @@ def _viz_images(values: Values, settings: MeshSettings) -> set[str]:
         ("tapInjector", shared, "tap", version.tag),
         ("dashboard", shared, "web", version.tag),
     ]
-    if values.get("createNamespaceMetadataJob"):
+    # The chart of 2.14 has no switch for this Job.
+    if values.get("createNamespaceMetadataJob") or version.name == "2.14":
         images.append(("namespaceMetadata", shared, "extension-init", version.extension_init_image))
     if value_at(values, "prometheus.enabled"):
         images.append(("prometheus", "prom", "prometheus", version.prometheus_image))
