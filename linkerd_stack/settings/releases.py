@@ -50,18 +50,18 @@ class HelmFlags(Model):
     timeout: Timeout = Field(timedelta(minutes=10), description="How long Helm waits for a release.")
     wait: bool = Field(True, description="Wait until the release's pods are ready.")
     atomic: bool = Field(False, description="Roll a failed upgrade back.")
-    cleanup_on_fail: bool = False
-    dependency_update: bool = False
-    disable_crd_hooks: bool = False
-    disable_webhooks: bool = Field(False, description="Skip the chart's Helm hooks.")
-    force_update: bool = False
-    recreate_pods: bool = False
+    cleanup_on_fail: bool = Field(False, description="Delete what a failed upgrade created.")
+    dependency_update: bool = Field(False, description="Update a chart folder's dependencies first.")
+    disable_crd_hooks: bool = Field(False, description="Skip the chart's hooks in an upgrade.")
+    disable_webhooks: bool = Field(False, description="Skip the chart's hooks in an install.")
+    force_update: bool = Field(False, description="Replace objects instead of patching them.")
+    recreate_pods: bool = Field(False, description="Delete the release's pods in an upgrade, all at once.")
     render_subchart_notes: bool = True
-    replace: bool = False
-    reset_values: bool = False
+    replace: bool = Field(False, description="Reuse the name of a failed or uninstalled release.")
+    reset_values: bool = Field(False, description="Start an upgrade from the chart's own values.")
     reuse_values: Annotated[bool, AfterValidator(_refuse_reuse)] = Field(False, description="Only false is accepted.")
-    skip_crds: bool = False
-    verify: bool = False
+    skip_crds: bool = Field(False, description="Skip a chart's crds/ folder; these charts have none.")
+    verify: bool = Field(False, description="Verify the chart's provenance.")
     keyring: str | None = Field(None, description="The public keys for `verify`.")
     max_history: Integer = Field(10, ge=0, description="Revisions that Helm keeps; 0 keeps all.")
 

@@ -1,0 +1,3 @@
+from mesh import build
+
+build()

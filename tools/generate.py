@@ -1,0 +1,20 @@
+"""Rewrites the files that are made from the code: `make generate`."""
+
+import json
+from pathlib import Path
+
+from tools.schema import settings_page, stack_schema
+
+ROOT = Path(__file__).parent.parent
+
+
+def generated_files() -> dict[Path, str]:
+    return {
+        ROOT / "stack.schema.json": json.dumps(stack_schema(), indent=2) + "\n",
+        ROOT / "docs" / "settings.md": settings_page(),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8")
