@@ -1,14 +1,49 @@
-"""The ExternalWorkloads component."""
+"""Groups of machines outside the cluster, as ExternalWorkloads that are Ready."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from typing import Any
 
 import pulumi
+from pulumi import dynamic
 
+from linkerd_stack.cluster.client import Client
+from linkerd_stack.cluster.kubeconfig import ClusterError, Target
+from linkerd_stack.cluster.machine_provider import MISPLACED, ClaimProvider, MachinesProvider
+from linkerd_stack.cluster.machines import misplaced
+from linkerd_stack.findings import error
 from linkerd_stack.program import SettingsInput
 from linkerd_stack.program.objects import KubernetesObject
+from linkerd_stack.program.outputs import awaited, outputs_in, when_known
+from linkerd_stack.program.provider import cluster_access, is_mocked, provider_target
+from linkerd_stack.program.report import report
+from linkerd_stack.render.external_workload import to_lines
+from linkerd_stack.render.machines import group_service, group_template, machines_of
+from linkerd_stack.render.objects import kubernetes_object
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.inventory import inventory_of
+from linkerd_stack.settings.machines import MachineGroup
 
 from .base import MeshComponent
 
+Moves = dict[tuple[str, str], str]
+
+
+class MachineClaim(dynamic.Resource, module="linkerd", name="MachineClaim"):
+    pass
+
+
+class Machines(dynamic.Resource, module="linkerd", name="Machines"):
+    pass
+
 
 class ExternalWorkloads(MeshComponent):
+    """`groups` and `services` are by `namespace/name`. The namespaces and the CRD must be there first.
+
+    `witness` is any object of the same provider, by which our own client proves that it has reached that cluster.
+    """
+
     def __init__(
         self,
         name: str,
@@ -18,4 +53,65 @@ class ExternalWorkloads(MeshComponent):
         witness: KubernetesObject | None = None,
     ) -> None:
         super().__init__("ExternalWorkloads", name, settings, opts)
+        self.groups: dict[str, Machines] = {}
+        self.services: dict[str, KubernetesObject] = {}
+        if self.settings.enabled and self.settings.external_workloads:
+            self._owner = f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
+            self._access = cluster_access(self, witness or self._own_witness())
+            self._moves = awaited(self._find_moves())
+            for group in self.settings.external_workloads:
+                self._add(group)
         self.register_outputs({})
+
+    def _own_witness(self) -> KubernetesObject:
+        name = f"linkerd-stack-machines-{hashlib.sha256(self._owner.encode()).hexdigest()[:10]}"
+        namespace = min(group.namespace for group in self.settings.external_workloads)
+        data = {"purpose": f"Lets {self._owner} tell this cluster from others. Do not delete it."}
+        return self._object("witness", kubernetes_object("v1", "ConfigMap", name, namespace, data=data), self._child())
+
+    def _add(self, group: MachineGroup) -> None:
+        key = f"{group.namespace}/{group.name}"
+        place = {"access": self._access, "owner": self._owner, "namespace": group.namespace, "group": group.name}
+        claim = MachineClaim(ClaimProvider(), f"{self.name}-{key}", dict(place), self._gated(self._child()))
+        inputs: dict[str, Any] = {
+            **place,
+            # Replacing the claim removes the machines, and its new ID then has them written again.
+            "claim": claim.id,
+            "template": group_template(self.settings, group),
+            "machines": self._lines(group),
+            MISPLACED: self._moves.apply(lambda moves: moves.get((group.namespace, group.name))),
+        }
+        self.groups[key] = Machines(MachinesProvider(), f"{self.name}-{key}", inputs, self._gated(self._child()))
+        if service := group_service(self.settings, group):
+            # Named after the Service, which can then outlast a new name for its group.
+            role = f"{group.namespace}/{service['metadata']['name']}"
+            self.services[role] = self._object(role, service, self._child(self.groups[key]))
+
+    def _lines(self, group: MachineGroup) -> pulumi.Input[str]:
+        if not any(True for _ in outputs_in(group.machines)):
+            return to_lines(machines_of(group))
+        # After the checks, so that a bad value ends in their message.
+        checked = awaited(self.checked.passed())
+        return checked.apply(lambda _: when_known(group, lambda known: to_lines(machines_of(known))))
+
+    async def _find_moves(self) -> Moves:
+        """Groups are written side by side, so each must know which machines to leave for another, or take from it."""
+        if pulumi.runtime.is_dry_run() or is_mocked() or not (target := await provider_target(self)):
+            return {}
+        try:
+            return await asyncio.to_thread(_moves_in, target, await self.checked.resolved())
+        except ClusterError as problem:
+            report([error("cluster-unreadable", "externalWorkloads", f"{problem}. No machine was changed.")])
+            raise
+
+
+def _moves_in(target: Target, settings: MeshSettings) -> Moves:
+    declared: dict[str, dict[str, Any]] = defaultdict(dict)
+    for group in settings.external_workloads:
+        declared[group.namespace][group.name] = inventory_of(group).machines
+    with Client(target) as client:
+        return {
+            (namespace, group): " ".join(sorted(names))
+            for namespace, groups in declared.items()
+            for group, names in misplaced(client, namespace, groups).items()
+        }

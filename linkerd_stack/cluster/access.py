@@ -18,6 +18,10 @@ class Access(TypedDict):
     cluster: NotRequired[str]
 
 
+class WrongCluster(ClusterError):
+    """The cluster answers, but is not the one that the stack wrote to."""
+
+
 def connect(access: Access, known_cluster: str | None = None) -> Client:
     """`known_cluster` is a `cluster_uid` from an earlier, proven connection. It still holds if the witness is gone."""
     client = Client(Target(access.get("kubeconfig"), access.get("context"), access.get("cluster")))
@@ -26,7 +30,7 @@ def connect(access: Access, known_cluster: str | None = None) -> Client:
     witness = client.get(access["witness"])
     if not witness or witness["metadata"]["uid"] != access["uid"]:
         client.close()
-        raise ClusterError(
+        raise WrongCluster(
             f"this cluster does not have the {access['witness']} that the stack made, so it may be another cluster. "
             "Check the kubeconfig and kubernetes:context; if the object was deleted, run `pulumi up --refresh`"
         )

@@ -104,9 +104,10 @@ class Client:
         found = self._unless_missing("GET", path, None, accept)
         return found and found["metadata"]
 
-    def delete(self, path: str, uid: str | None = None) -> None:
-        """With a UID, only that very object. One that is gone already is fine."""
-        self._unless_missing("DELETE", path, {"preconditions": {"uid": uid}} if uid else None)
+    def delete(self, path: str, uid: str | None = None, version: str | None = None) -> None:
+        """With a UID, only that very object; with a resourceVersion, only as it was. One that is gone is fine."""
+        preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
+        self._unless_missing("DELETE", path, {"preconditions": preconditions} if preconditions else None)
 
     def list(self, path: str, headers: dict[str, str] | None = None, **params: Any) -> Iterator[Object]:
         """Holds one page at a time. An API that is not there has no objects."""

@@ -1,9 +1,18 @@
-"""A group of machines as Kubernetes objects."""
+"""A group of machines as plain data: what they share, what each has of its own, and their Service."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from linkerd_stack.render.external_workload import GROUP_LABEL, Member, Template
+from linkerd_stack.render.objects import Object, kubernetes_object
+from linkerd_stack.render.traits import machine_annotations, service_annotations
 from linkerd_stack.settings import MeshSettings
-from linkerd_stack.settings.machines import MachineGroup
+from linkerd_stack.settings.inventory import inventory_of
+from linkerd_stack.settings.machines import MachineGroup, MachinePort
+from linkerd_stack.settings.model import is_deferred
 
-GROUP_LABEL = "linkerd-stack/machine-group"
+PROXY_PORT_NAME = "linkerd-proxy"
+"""Callers send meshed traffic to the port of this name, or else to 4143."""
 
 
 def group_selector(group: MachineGroup) -> dict[str, str]:
@@ -18,3 +27,78 @@ def group_identities(settings: MeshSettings, group: MachineGroup) -> list[str]:
 
 def service_name(group: MachineGroup) -> str | None:
     return (group.service.name or group.name) if group.service else None
+
+
+def machines_of(group: MachineGroup) -> dict[str, Member]:
+    """By name. One that still waits for an Output is left out."""
+    declared = group.readiness == "declared"
+    return {
+        name: Member(machine.addresses, machine.ready is not False if declared else None, machine.labels)
+        for name, machine in inventory_of(group).machines.items()
+        if group.machines_file
+        or not (is_deferred(machine) or is_deferred(machine.addresses) or any(map(is_deferred, machine.addresses)))
+    }
+
+
+def group_spec(settings: MeshSettings, group: MachineGroup) -> Object:
+    """The spec of each of its ExternalWorkloads, but for the addresses."""
+    default_name = f"{group.name}.{group.namespace}.external.{settings.identity_domain}"
+    tls = {
+        "identity": group_identities(settings, group)[0],
+        "serverName": default_name if group.server_name is None else group.server_name,
+    }
+    ports = [
+        {**({"name": port.name} if port.name else {}), "port": port.port, "protocol": port.transport}
+        for port in group.ports
+    ]
+    return {"meshTLS": tls, "ports": ports}
+
+
+def group_template(settings: MeshSettings, group: MachineGroup) -> Template:
+    spec, labels = group_spec(settings, group), group.labels | group_selector(group)
+    annotations = machine_annotations(settings, group)
+    return Template(labels=labels, annotations=annotations, meshTLS=spec["meshTLS"], ports=spec["ports"])
+
+
+class Exposed(NamedTuple):
+    name: str
+    port: int
+    target: MachinePort
+
+
+def ports_named(group: MachineGroup, reference: str) -> list[MachinePort]:
+    """A number may stand for one port of each transport."""
+    return [port for port in group.ports if reference in (port.name, str(port.port))]
+
+
+def service_ports(group: MachineGroup) -> Iterator[Exposed]:
+    if not group.service:
+        return
+    if group.service.ports is None:
+        wanted = [(None, p.service_port or p.port, p) for p in group.ports if p.name != PROXY_PORT_NAME]
+        yield from (_exposed(*each) for each in wanted)
+    for port in group.service.ports or ():
+        for target in ports_named(group, port.target_port or str(port.port)):
+            yield _exposed(port.name, port.port, target)
+
+
+def _exposed(name: str | None, port: int, target: MachinePort) -> Exposed:
+    return Exposed(name or target.name or f"{target.transport.lower()}-{port}", port, target)
+
+
+def group_service(settings: MeshSettings, group: MachineGroup) -> Object | None:
+    if not group.service or not (name := service_name(group)):
+        return None
+    ports = [
+        {"name": each.name, "port": each.port, "targetPort": each.target.port, "protocol": each.target.transport}
+        for each in service_ports(group)
+    ]
+    spec: Object = {"selector": group_selector(group), "ports": ports}
+    if group.service.headless:
+        spec["clusterIP"] = "None"
+    if settings.ipv6:
+        # Linkerd lists only the addresses of a Service's own families.
+        spec["ipFamilyPolicy"] = "PreferDualStack"
+    # Pulumi would wait for a pod behind it.
+    annotations = {**service_annotations(settings, group), "pulumi.com/skipAwait": "true"}
+    return kubernetes_object("v1", "Service", name, group.namespace, None, annotations, spec=spec)

@@ -33,9 +33,15 @@ def _as_machine(value: Any) -> Any:
     return {"addresses": [value] if isinstance(value, str) else value}
 
 
+def too_many(count: int) -> str | None:
+    if count <= MAX_MACHINES:
+        return None
+    return f"expected at most {MAX_MACHINES:,} machines in a mesh, but this makes {count:,}; split them between stacks"
+
+
 def _within_the_limit(machines: Any) -> Any:
-    if isinstance(machines, dict) and len(machines) > MAX_MACHINES:
-        raise ValueError(f"expected at most {MAX_MACHINES:,} machines in a mesh, but this has {len(machines):,}")
+    if isinstance(machines, dict) and (excess := too_many(len(machines))):
+        raise ValueError(excess)
     return machines
 
 
