@@ -1,5 +1,7 @@
 """linkerd-cni: its namespace, release and policies."""
 
+import hashlib
+import json
 from math import ceil
 from typing import Any
 
@@ -18,9 +20,11 @@ from linkerd_stack.render.proxy import SHARED_VALUES
 from linkerd_stack.render.release import Release
 from linkerd_stack.render.values import merge_values, nested
 from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.model import is_deferred
 from linkerd_stack.settings.releases import Values
 from linkerd_stack.versions import CNI_CHART
 
+CONFIG_LABEL = "linkerd-stack/config"
 CNI_POD_LABELS = {"k8s-app": "linkerd-cni", "linkerd.io/cni-resource": "true"}
 
 _PLATFORM_VALUES: dict[str | None, Values] = {
@@ -76,8 +80,18 @@ def cni_release(settings: MeshSettings) -> Release:
         registry_values(CNI_CHART, settings),
         {"extraInitContainers": [_wait_container(settings)]} if cni.wait.enabled else {},
     )
+    values["podLabels"] = {
+        CONFIG_LABEL: _config_digest(merge_values(values, {} if is_deferred(cni.values) else cni.values))
+    }
     owned = {shared.cni: shared.setting for shared in SHARED_VALUES}
     return Release(settings, cni, "cni", CNI_CHART, cni.namespace, values, owned, appended=("extraInitContainers",))
+
+
+def _config_digest(values: Values) -> str:
+    """The pods read their ConfigMap once, and the chart would leave them running with the old one."""
+    keys = [*(shared.cni for shared in SHARED_VALUES), "logLevel", "portsToRedirect", "useWaitFlag"]
+    config = [values.get(key) for key in keys]
+    return hashlib.sha256(json.dumps(config, default=lambda _: None).encode()).hexdigest()[:16]
 
 
 def _for_json_template(value: Any) -> Any:

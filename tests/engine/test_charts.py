@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import subprocess
 import sys
@@ -166,7 +165,7 @@ def test_plan_renders_the_charts(helm, charts, tmp_path):
     text = (tmp_path / "out/rendered/linkerd-control-plane.yaml").read_text()
     assert len(of_kind(yaml.safe_load_all(text), "Deployment")) == 3
     assert "PRIVATE KEY" not in text
-    assert sorted(os.listdir(tmp_path / "out/rendered")) == [
+    assert sorted(path.name for path in (tmp_path / "out/rendered").iterdir()) == [
         "linkerd-control-plane.yaml",
         "linkerd-crds.yaml",
         "linkerd2-cni.yaml",

@@ -187,7 +187,8 @@ root = tls.SelfSignedCert(
     "root", private_key_pem=key.private_key_pem, is_ca_certificate=True, allowed_uses=["cert_signing"],
     validity_period_hours=8760, subject={"common_name": "ours"},
 )
-settings = %r | {"trust": {"roots": [{"name": "ours", "certificate": root.cert_pem}]}, "trustKeys": {"ours": key.private_key_pem}}
+trust = {"roots": [{"name": "ours", "certificate": root.cert_pem}]}
+settings = %r | {"trust": trust, "trustKeys": {"ours": key.private_key_pem}}
 LinkerdMesh("mesh", settings, pulumi.ResourceOptions(provider=provider))
 """
 

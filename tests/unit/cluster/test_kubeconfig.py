@@ -42,7 +42,10 @@ def test_files_merge_as_kubectl_merges_them(tmp_path, monkeypatch):
     ],
 )
 def test_credential_plugins_give_a_token_or_a_certificate(status, field, value):
-    script = f"import json, os; info = json.loads(os.environ['KUBERNETES_EXEC_INFO']); print(json.dumps({{'status': {status}}}))"
+    script = (
+        "import json, os; info = json.loads(os.environ['KUBERNETES_EXEC_INFO']);"
+        f"print(json.dumps({{'status': {status}}}))"
+    )
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1",
         "command": sys.executable,

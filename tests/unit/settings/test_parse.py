@@ -100,9 +100,9 @@ def test_a_bad_value_has_no_echo_in_the_checks_that_read_it():
 
 def test_a_key_is_never_quoted():
     key = root().key_pem
-    for given in ({"trustKeys": key}, {"trustKeys": {"A!": key}}, {"clusterDomain": key}, {"trust": {"roots": [key]}}):
-        assert findings(given)
-        assert key.splitlines()[1][:20] not in str(findings(given))
+    for wrong in ({"trustKeys": key}, {"trustKeys": {"A!": key}}, {"clusterDomain": key}, {"trust": {"roots": [key]}}):
+        assert findings(wrong)
+        assert key.splitlines()[1][:20] not in str(findings(wrong))
 
 
 @given(st.integers(0, 10**12))
