@@ -20,9 +20,7 @@ REQUIRED = set(os.environ.get("LINKERD_STACK_REQUIRE", "").replace(",", " ").spl
 
 def pytest_configure(config):
     if unknown := REQUIRED - TIERS:
-        raise pytest.UsageError(
-            f"LINKERD_STACK_REQUIRE names {sorted(unknown)}; the tiers are {sorted(TIERS)}"
-        )
+        raise pytest.UsageError(f"LINKERD_STACK_REQUIRE names {sorted(unknown)}; the tiers are {sorted(TIERS)}")
     home = tempfile.TemporaryDirectory(prefix="lab-home-")
     environment = mock.patch.dict(os.environ, isolated_environment(home.name), clear=True)
     environment.start()

@@ -1,14 +1,18 @@
 """The lab does what the other tests rely on."""
 
+import json
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from lightkube.resources.core_v1 import Namespace
 
+from tests.lab import pki
 from tests.lab.commands import eventually
 from tests.lab.programs import CHECKOUT
+from tests.lab.traffic import application
 
 
 def test_charts_render_as_published(helm, charts):
@@ -55,6 +59,123 @@ def test_a_killed_run_leaves_nothing_behind(api_cluster):
 
 
 def command_lines():
-    return subprocess.run(["sh", "-c", "cat /proc/*/cmdline"], capture_output=True).stdout.decode(
-        errors="replace"
+    return subprocess.run(["sh", "-c", "cat /proc/*/cmdline"], capture_output=True).stdout.decode(errors="replace")
+
+
+def test_a_stack_runs_a_program_against_its_cluster(lab):
+    cluster = lab.api_cluster(crds=False)
+    stack = lab.stack(cluster, program=PROGRAM)
+    stack.set_secret("word", "hidden")
+    stack.configure({"place": "here"})
+
+    stack.up()
+    assert cluster.get("namespace", "here")
+    assert stack.outputs("--show-secrets")["word"] == "hidden"
+    assert "hidden" not in json.dumps(stack.export())
+    stack.preview("--refresh", "--expect-no-changes")
+
+
+PROGRAM = """
+import pulumi, pulumi_kubernetes, pulumi_random, pulumi_tls
+config = pulumi.Config()
+pulumi_kubernetes.core.v1.Namespace("place", metadata={"name": config.require("place")})
+pulumi_random.RandomInteger("number", min=1, max=9)
+pulumi_tls.PrivateKey("key", algorithm="ECDSA")
+pulumi.export("word", config.require_secret("word"))
+"""
+
+
+def test_cert_managers_chart_runs_with_its_webhook(lab, charts):
+    cluster = lab.cluster(cert_manager=False, linkerd="simulated")
+    chart = charts("cert-manager") / "cert-manager"
+    cluster.helm(
+        "install", "cert-manager", chart, "-n", "cert-manager", "--create-namespace", "--set=crds.enabled=true"
     )
+
+    issuer = {"apiVersion": "cert-manager.io/v1", "kind": "Issuer", "metadata": {"name": "own"}}
+    assert "denied the request" in cluster.apply(issuer | {"spec": {}}, check=False).stderr
+    spec = {"secretName": "leaf", "dnsNames": ["leaf.example"], "issuerRef": {"name": "own"}}
+    cluster.apply(issuer | {"spec": {"selfSigned": {}}}, issuer | {"kind": "Certificate", "spec": spec})
+    assert cluster.wait_until(lambda: cluster.get("secret", "leaf"))["data"]["tls.crt"]
+
+
+def test_real_controllers_serve_webhooks_that_must_not_fail(lab):
+    cluster = lab.cluster(nodes=3)
+    cluster.install_mesh({"webhookFailurePolicy": "Fail", "controllerReplicas": 3, "enablePodAntiAffinity": True})
+    assert "starting gRPC server" in cluster.logs("linkerd", "linkerd-identity", "identity")
+
+    cluster.apply(*application("default/web", replicas=2))
+    cluster.kubectl("create", "job", "once", "--image=none")
+    cluster.wait_for_rollouts("default")
+    for pod in cluster.get("pods", "--selector=app=web")["items"]:
+        statuses = {each["name"]: each for each in pod["status"]["initContainerStatuses"]}
+        assert statuses["linkerd-proxy"]["state"]["running"]["startedAt"]
+    cluster.kubectl("wait", "job/once", "--for=condition=Complete")
+
+
+WEB = "http://web.shop:8080/"
+
+
+@pytest.fixture(scope="module")
+def shop(module_lab):
+    cluster = module_lab.cluster(linkerd="proxies")
+    cluster.install_mesh()
+    cluster.create_namespace("shop")
+    for name, meshed in {"web": True, "cart": True, "other": True, "plain": False}.items():
+        cluster.apply(*application(f"shop/{name}", meshed=meshed))
+    cluster.wait_for_rollouts("shop")
+    return cluster
+
+
+def test_real_proxies_answer_as_the_policy_says(shop):
+    def answers():
+        return {caller: shop.request(f"shop/{caller}", WEB) for caller in ("cart", "other", "plain")}
+
+    shop.wait_until(lambda: answers() == {"cart": 200, "other": 200, "plain": 200})
+    metadata = {"name": "web", "namespace": "shop"}
+    server = {"podSelector": {"matchLabels": {"app": "web"}}, "port": "http", "proxyProtocol": "HTTP/1"}
+    grant = {
+        "targetRef": {"group": "policy.linkerd.io", "kind": "Server", "name": "web"},
+        "requiredAuthenticationRefs": [{"kind": "ServiceAccount", "name": "cart"}],
+    }
+    shop.apply(
+        {
+            "apiVersion": "policy.linkerd.io/v1alpha1",
+            "kind": "AuthorizationPolicy",
+            "metadata": metadata,
+            "spec": grant,
+        },
+        {"apiVersion": "policy.linkerd.io/v1beta3", "kind": "Server", "metadata": metadata, "spec": server},
+    )
+    shop.wait_until(lambda: answers()["other"] != 200)
+    assert answers() == {"cart": 200, "other": 403, "plain": 403}
+
+
+def test_a_load_loses_nothing_while_every_pod_is_replaced(shop):
+    shop.wait_until(lambda: shop.request("shop/cart", WEB) == 200)
+    with shop.load("shop/cart", WEB) as load:
+        for namespace in ("linkerd", "shop"):
+            shop.kubectl("rollout", "restart", "deployment", f"--namespace={namespace}")
+            shop.wait_for_rollouts(namespace)
+        sent_by_old_pods = load.sent
+        shop.wait_until(lambda: load.sent > sent_by_old_pods + 10)
+    assert sent_by_old_pods > 0
+    assert load.failures == []
+
+
+def test_a_load_counts_failures(shop):
+    with shop.load("shop/cart", f"{WEB}status/503") as load:
+        shop.wait_until(lambda: load.sent >= 3)
+    assert [answer.status for answer in load.failures] == [503] * load.sent
+
+
+def test_identity_sees_a_changed_secret(shop):
+    stranger = pki.issue("identity.linkerd.cluster.local")
+    name = "linkerd-identity-issuer"
+    patch = ["patch", "secret", name, "--namespace=linkerd", "--patch"]
+    original = shop.get("secret", name, namespace="linkerd")["data"]
+
+    shop.kubectl(*patch, json.dumps({"stringData": {"tls.crt": stranger.certificate_pem, "tls.key": stranger.key_pem}}))
+    assert shop.wait_until(lambda: "IssuerUpdateSkipped" in str(shop.get("events", namespace="linkerd")))
+    shop.kubectl(*patch, json.dumps({"data": original}))
+    assert shop.wait_until(lambda: "IssuerUpdated" in str(shop.get("events", namespace="linkerd")))

@@ -15,9 +15,7 @@ def linkerd():
 @cache
 def cert_manager():
     values = {"crds": {"enabled": True}}
-    return _from_reference("cert-manager-1.21/*.yaml") or _from_chart(
-        "cert-manager", "cert-manager", values
-    )
+    return _from_reference("cert-manager-1.21/*.yaml") or _from_chart("cert-manager", "cert-manager", values)
 
 
 def _from_reference(pattern):

@@ -1,11 +1,25 @@
 """Makes clusters and stacks, and removes them together."""
 
+import os
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 from tests.lab import crds as real_crds
 from tests.lab.cluster import Cluster
-from tests.lab.programs import require
+from tests.lab.engine import EngineCluster
+from tests.lab.kubelet import images
+from tests.lab.programs import MissingError, require
 from tests.lab.sandbox import Sandbox
+from tests.lab.stack import PLUGINS, Stack
+from tests.lab.tofu import Tofu
+
+KUBERNETES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+LINKERD_IMAGES = {
+    "simulated": [],
+    "controllers": [*images.CONTROLLERS],
+    "proxies": [*images.CONTROLLERS, images.PROXY, images.APPLICATION],
+}
 
 
 class Lab(ExitStack):
@@ -21,7 +35,36 @@ class Lab(ExitStack):
             cluster.install_crds(manifest)
         return cluster
 
+    def cluster(self, *, nodes=1, cert_manager=True, linkerd="controllers"):
+        """A cluster with nodes, with cert-manager running or else ready for its chart."""
+        real_images = LINKERD_IMAGES[linkerd] + ([] if cert_manager else [*images.CERT_MANAGER])
+        needed = [images.PROGRAMS[image] for image in real_images if image in images.PROGRAMS]
+        needed += ["cert-manager-controller"] if cert_manager else []
+        needed += ["kube-proxy", "iptables-restore"] if linkerd == "proxies" else []
+        require("engine", *KUBERNETES, "helm", "kwok", *needed)
+        if linkerd == "proxies" and os.geteuid() != 0:
+            raise MissingError("engine", "root for real proxies")
+        cluster = EngineCluster(self._sandbox("engine"))
+        cluster.boot_engine(nodes, cert_manager, real_images)
+        return cluster
+
+    def stack(self, cluster, settings=None, *, name="test", program=None):
+        """A Pulumi stack. With no cluster, it runs in an empty sandbox."""
+        require("engine", "pulumi", *PLUGINS)
+        sandbox = cluster.sandbox if cluster else self._sandbox("engine")
+        stack = Stack(sandbox, _folder_in(sandbox), name, program)
+        stack.configure(settings or {})
+        return stack
+
+    def tofu(self, cluster, folder, **variables):
+        require("engine", "tofu")
+        return Tofu(cluster, folder, _folder_in(cluster.sandbox), variables)
+
     def _sandbox(self, tier):
         sandbox = Sandbox(tier)
         self.callback(sandbox.close)
         return sandbox
+
+
+def _folder_in(sandbox):
+    return Path(tempfile.mkdtemp(dir=sandbox.dir))

@@ -45,9 +45,7 @@ def issue(name, signer=None, *, addresses=()):
         .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
         .add_extension(_key_usage(is_ca), critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signing_key.public_key()), False
-        )
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signing_key.public_key()), False)
     )
     if addresses:
         names = [x509.DNSName(name), *(x509.IPAddress(ip_address(each)) for each in addresses)]

@@ -81,9 +81,7 @@ class Sandbox:
     def check_daemons(self):
         for name, process in self._daemons.items():
             if process.poll() is not None:
-                raise RuntimeError(
-                    f"{name} has stopped:\n{self.log_file(name).read_text()[-3000:]}"
-                )
+                raise RuntimeError(f"{name} has stopped:\n{self.log_file(name).read_text()[-3000:]}")
 
     def listen(self, port):
         """A socket that listens on this sandbox's loopback."""

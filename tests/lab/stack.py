@@ -1,0 +1,94 @@
+"""A Pulumi stack in a temporary project, on the checkout's code."""
+
+import copy
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from tests.lab.programs import CHECKOUT, LAB, charts
+
+PLUGINS = (
+    "pulumi-language-python",
+    "pulumi-resource-kubernetes",
+    "pulumi-resource-tls",
+    "pulumi-resource-random",
+)
+
+
+class Stack:
+    def __init__(self, sandbox, folder, name, program):
+        self._sandbox, self.name = sandbox, name
+        self.dir = folder / "project"
+        self.file = self.dir / f"Pulumi.{name}.yaml"
+        self.env = sandbox.env | {
+            "PULUMI_HOME": str(folder / "home"),
+            "PULUMI_BACKEND_URL": folder.as_uri(),
+            "PULUMI_CONFIG_PASSPHRASE": "lab",
+            "PYTHONPATH": str(CHECKOUT),
+        }
+        self.dir.mkdir()
+        (self.dir / "venv").symlink_to(sys.prefix)
+        shutil.copy(CHECKOUT / "Pulumi.yaml", self.dir)
+        program = program or CHECKOUT / "__main__.py"
+        text = program.read_text("utf-8") if isinstance(program, Path) else program
+        (self.dir / "__main__.py").write_text(text, "utf-8")
+        self.pulumi("stack", "init", name)
+
+    def configure(self, settings):
+        yaml = YAML(typ="safe", pure=True)
+        yaml.default_flow_style = False
+        stack_file = yaml.load(self.file)
+        secrets = {k: v for k, v in stack_file.get("config", {}).items() if _holds_secret(v)}
+        given = {k if ":" in k else f"linkerd:{k}": copy.deepcopy(v) for k, v in settings.items()}
+        yaml.dump(stack_file | {"config": secrets | _with_lab_defaults(given)}, self.file)
+
+    def set_secret(self, key, value, *, path=False):
+        self.pulumi("config", "set", "--secret", *(["--path"] if path else []), key, input=value)
+
+    def run(self, *args, **options):
+        return self._sandbox.run(*args, **{"cwd": self.dir, "env": self.env} | options)
+
+    def start(self, *args, **options):
+        return self._sandbox.start(*args, **{"cwd": self.dir, "env": self.env} | options)
+
+    def cli(self, *args, **options):
+        return self.run(sys.executable, "-m", "linkerd_stack", *args, **options)
+
+    def pulumi(self, *args, **options):
+        return self.run("pulumi", "--non-interactive", "--color=never", *args, **options)
+
+    def preview(self, *flags, **options):
+        return self.pulumi("preview", *flags, **options)
+
+    def up(self, *flags, **options):
+        return self.pulumi("up", "--yes", "--skip-preview", *flags, **options)
+
+    def refresh(self, *flags, **options):
+        return self.pulumi("refresh", "--yes", "--skip-preview", *flags, **options)
+
+    def destroy(self, *flags, **options):
+        return self.pulumi("destroy", "--yes", "--skip-preview", *flags, **options)
+
+    def outputs(self, *flags):
+        return json.loads(self.pulumi("stack", "output", "--json", *flags).stdout)
+
+    def export(self, *flags):
+        return json.loads(self.pulumi("stack", "export", *flags).stdout)
+
+
+def _with_lab_defaults(config):
+    version = str(config.get("linkerd:version", "2.20"))
+    if "linkerd:charts" not in config:
+        known = (LAB / "charts" / version).is_dir()
+        config["linkerd:charts"] = {"path": str(charts(version if known else "2.20"))}
+    config.setdefault("linkerd:helm", {}).setdefault("wait", False)
+    if config.get("linkerd:certManager", {}).get("install"):
+        config["linkerd:certManager"].setdefault("charts", {"path": str(charts("cert-manager"))})
+    return config
+
+
+def _holds_secret(value):
+    return isinstance(value, dict) and ("secure" in value or any(map(_holds_secret, value.values())))
