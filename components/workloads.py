@@ -1,14 +1,32 @@
-"""The Workloads component."""
+"""Namespaces, the policies of workloads and machine groups, and the mesh's annotations on others' workloads."""
+
+import asyncio
+from typing import Any
 
 import pulumi
 
+from linkerd_stack.cluster.client import Client
+from linkerd_stack.cluster.kubeconfig import ClusterError, Target
+from linkerd_stack.cluster.workloads.api import Api
+from linkerd_stack.cluster.workloads.review import review
+from linkerd_stack.cluster.workloads.survey import BUILT_IN_KINDS, has_servers, owner_of
+from linkerd_stack.findings import Finding, error, warning
 from linkerd_stack.program import SettingsInput
 from linkerd_stack.program.objects import KubernetesObject
+from linkerd_stack.program.provider import cluster_access, is_mocked, provider_target
+from linkerd_stack.program.report import report
+from linkerd_stack.render.objects import kubernetes_object
+from linkerd_stack.render.traits.annotations import annotated_members
+from linkerd_stack.render.traits.desired import Desired
 
 from .base import MeshComponent
 
+_MOST_SHOWN = 40
+
 
 class Workloads(MeshComponent):
+    """Needs a running control plane. `traits` is the one resource that writes it all, or None if there is nothing."""
+
     def __init__(
         self,
         name: str,
@@ -18,4 +36,50 @@ class Workloads(MeshComponent):
         witness: KubernetesObject | None = None,
     ) -> None:
         super().__init__("Workloads", name, settings, opts)
+        self._whole_mesh, self._owner = witness is not None, owner_of(name)
+        self._everyone = annotated_members(self.settings)
+        self._desired = Desired.of(self.settings, self._everyone)
+        pending = self.checked.require(self._review())
+        self.traits = self._register(witness or self._own_witness(), pending) if self._desired else None
         self.register_outputs({})
+
+    def _own_witness(self) -> KubernetesObject:
+        name = f"linkerd-stack-workloads-{self._owner}"
+        marker = kubernetes_object("v1", "ConfigMap", name, self.settings.control_plane.namespace)
+        return self._object("witness", marker, self._child())
+
+    def _register(self, witness: KubernetesObject, pending: "asyncio.Future[Any]") -> pulumi.Resource:
+        from linkerd_stack.cluster.workloads.provider import Claim, Traits
+
+        shared = {"access": cluster_access(self, witness), "owner": self._owner}
+        kinds = sorted({target[:2] for target in self._desired.patches} - BUILT_IN_KINDS)
+        claim = Claim(f"{self.name}-claim", {**shared, "kinds": list(map(list, kinds))}, self._gated(self._child()))
+        inputs = {**shared, **self._desired.as_text(), "pending": pending}
+        return Traits(f"{self.name}-traits", inputs, self._gated(self._child(claim)))
+
+    async def _review(self) -> str:
+        """Refuses what the cluster makes unsafe, and returns what there is to do."""
+        if is_mocked():
+            return ""
+        changes, findings = await asyncio.to_thread(self._look, await provider_target(self))
+        report(findings)
+        more = [f"and {len(changes) - _MOST_SHOWN} more"] * (len(changes) > _MOST_SHOWN)
+        return "".join(f"{line}\n" for line in [*changes[:_MOST_SHOWN], *more])
+
+    def _look(self, target: Target | None) -> tuple[list[str], list[Finding]]:
+        try:
+            if target is None:
+                raise ClusterError("the provider's cluster is not known yet")
+            with Client(target) as client:
+                api = Api(client)
+                if not self._desired and not has_servers(api, self._owner):
+                    return [], []
+                return review(
+                    api, self._owner, self.settings, self._everyone, self._desired, whole_mesh=self._whole_mesh
+                )
+        except ClusterError as problem:
+            if not self._desired:
+                return [], []
+            if pulumi.runtime.is_dry_run():
+                return [], [warning("cluster-not-checked", "workloads", f"{problem}. Not checked: conflicts.")]
+            return [], [error("cluster-unreadable", "workloads", f"{problem}. Nothing was changed.")]

@@ -24,10 +24,14 @@ from linkerd_stack.render.releases import releases
 @config_file_option
 @cwd_option
 @json_option
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write objects and Helm values here.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write objects, Helm values and the access graph here.",
+)
 @click.option("--render", is_flag=True, help="With --out: add what the charts produce. Needs Helm and the charts.")
 def plan(stack: str | None, config_file: str | None, as_json: bool, out: Path | None, render: bool) -> None:
-    """Run the program with no cluster, and print its resources in order."""
+    """Run the program with no cluster, and print its resources in order and who can reach what."""
     if render and not out:
         raise click.UsageError("--render needs --out.")
     if not Path("__main__.py").is_file():
@@ -38,18 +42,31 @@ def plan(stack: str | None, config_file: str | None, as_json: bool, out: Path | 
         if errors_in(findings) or not review.stack_file:
             finish(findings, as_json)
 
+        from linkerd_stack.plan.access import access_rows, access_table
         from linkerd_stack.plan.files import write_plan
         from linkerd_stack.plan.summary import resource_rows, resource_table
+        from linkerd_stack.render.traits.access import effective_access
         from linkerd_stack.testing import run_stack
 
         deployment = run_stack(review.stack_file)
+        access = effective_access(review.settings) if review.settings.enabled else []
         written = write_plan(deployment, review.settings, out, render=render) if out else []
     rows = resource_rows(deployment)
     images = sorted({image for release in releases(review.settings) for image in images_of(release)})
     if not as_json:
         click.echo(f"Stack {review.stack_file.name}: {len(rows)} resources, in this order\n\n{resource_table(rows)}")
+        if access:
+            click.echo(f"\n{access_table(access)}")
         if images:
             click.echo("\nImages\n\n" + "\n".join(f"  {image}" for image in images))
         if out:
             click.echo(f"\nWrote {len(written)} files to {out}")
-    finish(findings, as_json, stack=review.stack_file.name, resources=rows, images=images, files=written)
+    finish(
+        findings,
+        as_json,
+        stack=review.stack_file.name,
+        resources=rows,
+        access=access_rows(access),
+        images=images,
+        files=written,
+    )

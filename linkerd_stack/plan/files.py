@@ -6,7 +6,9 @@ from typing import Any
 import yaml
 
 from linkerd_stack.findings import Refused, error
+from linkerd_stack.plan.graph import access_graph
 from linkerd_stack.plan.helm import render_release
+from linkerd_stack.render.traits.access import effective_access
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.testing import Deployment
 
@@ -36,6 +38,8 @@ def as_yaml(*documents: Any) -> str:
 def write_plan(deployment: Deployment, settings: MeshSettings, out: Path, *, render: bool) -> list[str]:
     """Returns the files' paths within `out`."""
     files = {"objects.yaml": as_yaml(*deployment.objects)}
+    if settings.enabled and (access := effective_access(settings)):
+        files["access.mmd"] = access_graph(access)
     for name, release in deployment.releases.items():
         values = release.public_inputs.get("values", {})
         files[f"values/{name}.yaml"] = text = as_yaml(_without_stand_ins(values, deployment.generated_certificates))

@@ -1,6 +1,7 @@
 """What `traits:` holds on a workload or a machine group: the parameters of each built-in trait."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -23,23 +24,29 @@ def _switch(value: Any) -> Any:
     return ("enabled" if value else "disabled") if isinstance(value, bool) else value
 
 
-def _http_condition(value: str) -> str:
+def http_condition(value: str) -> str:
     bounds = [int(code) for code in value.split("-")] if re.fullmatch(r"[0-9]{3}(-[0-9]{3})?", value) else [0]
     if value not in ("5xx", "gateway-error") and not 100 <= bounds[0] <= bounds[-1] <= 599:
         raise ValueError("expected 5xx, gateway-error, a status from 100 to 599, or a range such as 502-504")
     return value
 
 
-def _positive(duration: Any) -> Any:
+def _some_ports(ports: tuple[str, ...]) -> tuple[str, ...]:
+    if not ports:
+        raise ValueError("expected at least one port; or remove the key")
+    return ports
+
+
+def _positive(duration: timedelta) -> timedelta:
     if duration.total_seconds() < 0.001:
         raise ValueError("expected a duration of at least 1ms")
     return duration
 
 
-_Mode = Literal["enabled", "disabled", "ingress"]
-Injection = Annotated[_Mode, BeforeValidator(_switch, json_schema_input_type=bool | _Mode)]
-PortReference = Text
-"""The name or the number of a declared port."""
+InjectionMode = Literal["enabled", "disabled", "ingress"]
+Injection = Annotated[InjectionMode, BeforeValidator(_switch, json_schema_input_type=bool | InjectionMode)]
+PortReferences = Annotated[tuple[Text, ...], AfterValidator(_some_ports)]
+"""Names or numbers of declared ports."""
 Rate = Annotated[Integer, Field(ge=1, lt=2**32)]
 Timeout = Annotated[Duration, AfterValidator(_positive)]
 Count = Annotated[Text, matching(r"0|[1-9][0-9]{0,8}|(100|[1-9]?[0-9])%", "a number of pods, or a share such as 25%")]
@@ -92,7 +99,7 @@ class GracefulShutdown(Parameters):
 
 class AllowRule(Model):
     from_: tuple[Caller, ...] = Field((), alias="from", description="Who may call. Empty: nobody.")
-    ports: tuple[PortReference, ...] | None = Field(None, min_length=1, description="Default: every declared port.")
+    ports: PortReferences | None = Field(None, description="Default: every declared port.")
     audit: bool = Field(False, description="Admit everyone, and log the calls that would be denied.")
 
     @model_validator(mode="before")
@@ -113,7 +120,7 @@ class RateLimit(Model):
     total: Rate | None = Field(None, description="Requests a second that each pod or machine takes from all callers.")
     per_client: Rate | None = Field(None, description="The same, from each identity.")
     overrides: tuple[RateOverride, ...] = Field((), description="In place of perClient, for some callers.")
-    ports: tuple[PortReference, ...] | None = Field(None, min_length=1, description="Default: every declared port.")
+    ports: PortReferences | None = Field(None, description="Default: every declared port.")
 
     @model_validator(mode="after")
     def _within_the_total(self) -> Self:
@@ -126,9 +133,9 @@ class RateLimit(Model):
 
 
 class Retries(Model):
-    http: tuple[Annotated[Text, AfterValidator(_http_condition)], ...] = Field((), description="Statuses to retry.")
+    http: tuple[Annotated[Text, AfterValidator(http_condition)], ...] = Field((), description="Statuses to retry.")
     grpc: tuple[GrpcCondition, ...] = Field((), description="gRPC statuses to retry.")
-    limit: Rate | None = Field(None, description="Retries of one request. Linkerd's default is 1.")
+    limit: Integer | None = Field(None, ge=1, lt=2**16, description="Retries of one request. Linkerd's default is 1.")
     timeout: Timeout | None = Field(None, description="After this an attempt is given up and retried.")
 
     @model_validator(mode="after")
@@ -167,7 +174,7 @@ class Traits(Model):
     inject: Injection | None = None
     proxy_resources: ProxyResources | None = None
     skip_ports: SkipPorts | None = None
-    opaque_ports: tuple[PortReference, ...] | None = Field(None, min_length=1)
+    opaque_ports: PortReferences | None = None
     inbound_policy: InboundPolicy | None = None
     graceful_shutdown: GracefulShutdown | None = None
     allow: tuple[AllowRule, ...] | None = None

@@ -1,12 +1,5 @@
-"""Traits as annotations and policy objects."""
+"""Traits as plain data: annotations, patches, who may call whom, and the policy objects that say so."""
 
-from linkerd_stack.settings import MeshSettings
-from linkerd_stack.settings.machines import MachineGroup
+from linkerd_stack.render.traits.annotations import machine_annotations, service_annotations
 
-
-def machine_annotations(settings: MeshSettings, group: MachineGroup) -> dict[str, str]:
-    return {}
-
-
-def service_annotations(settings: MeshSettings, group: MachineGroup) -> dict[str, str]:
-    return {}
+__all__ = ["machine_annotations", "service_annotations"]

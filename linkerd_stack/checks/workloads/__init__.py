@@ -1,0 +1,27 @@
+"""Checks of namespaces, workloads, and the traits of workloads and machine groups."""
+
+from collections.abc import Iterator
+
+from linkerd_stack.findings import Finding
+from linkerd_stack.settings import MeshSettings
+
+_SETTINGS = ("namespaces", "workloads", "workloads_file", "external_workloads", "workload_types", "traits")
+
+
+def check(settings: MeshSettings) -> Iterator[Finding]:
+    if not any(getattr(settings, name) for name in _SETTINGS):
+        return
+    # Imported here, so that a mesh with none of these does not wait for them.
+    from linkerd_stack.checks.workloads import callers, declarations, definitions, servers, usage
+    from linkerd_stack.render.traits.annotations import annotated_members
+    from linkerd_stack.settings.declared import read_workloads_file
+
+    yield from definitions.check(settings)
+    file = read_workloads_file(settings.workloads_file) if settings.workloads_file else None
+    if file and file.findings:
+        yield from file.findings
+        return
+    everyone = annotated_members(settings)
+    for module in (declarations, usage, servers, callers):
+        found = module.check(settings, everyone)
+        yield from map(file.locate, found) if file else found

@@ -1,0 +1,87 @@
+"""Checks of who the rules name, and of whom the defaults leave out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from linkerd_stack.checks.workloads.servers import how_to_mesh
+from linkerd_stack.findings import Finding, did_you_mean, error, warning
+from linkerd_stack.render.traits.access import policy_for
+from linkerd_stack.render.traits.annotations import Annotated
+from linkerd_stack.render.traits.callers import Directory
+from linkerd_stack.render.traits.members import Member
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.callers import Caller
+
+_MOST_HINTS = 20
+"""A hint compares a name with every other, which is too slow for a file in which all are wrong."""
+
+
+def check(settings: MeshSettings, everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    directory = Directory(settings, everyone)
+    named = [found for each in everyone for found in _named_callers(each.member)]
+    unknown = dict.fromkeys(c for _, c in named if isinstance(c, str) and c not in directory.by_name and c[-1] != "*")
+    hints = {caller: did_you_mean(caller, directory.by_name) for caller in islice(unknown, _MOST_HINTS)}
+    for path, caller in named:
+        if isinstance(caller, str) and caller in unknown:
+            hint = hints.get(caller) or f" Declare it, or write {{serviceAccount: {caller}}}."
+            yield error("unknown-caller", path, f"{caller} is not a declared workload or machine group.{hint}")
+        elif isinstance(caller, str) and caller in directory.by_name and not directory.by_name[caller].meshed:
+            fix = how_to_mesh(directory.by_name[caller].member)
+            yield error("caller-not-meshed", path, f"{caller} is not meshed, so it has no identity to admit. {fix}")
+        elif ".rate-limit." in path and not directory.service_account(caller):
+            message = "Linkerd overrides a rate only for a service account; name a workload or {serviceAccount: ...}."
+            yield error("invalid-value", path, message)
+    yield from _shared_identities(everyone, directory)
+    yield from _machines_shut_out(everyone, directory)
+
+
+def _named_callers(member: Member) -> Iterator[tuple[str, Caller]]:
+    limit = member.traits.rate_limit
+    lists = {
+        "allow": [rule.from_ for rule in member.traits.allow or ()],
+        "rate-limit.overrides": [override.from_ for override in limit.overrides] if limit else [],
+    }
+    for key, rules in lists.items():
+        for index, callers in enumerate(rules):
+            for position, caller in enumerate(callers):
+                yield f"{member.path}.traits.{key}[{index}].from[{position}]", caller
+
+
+def _shared_identities(everyone: Sequence[Annotated], directory: Directory) -> Iterator[Finding]:
+    holders: dict[str, list[Member]] = defaultdict(list)
+    for each in everyone:
+        for identity in directory.identities(each.member) if each.meshed else ():
+            holders[identity].append(each.member)
+    granted = {
+        c for each in everyone for rule in each.member.traits.allow or () for c in rule.from_ if isinstance(c, str)
+    }
+    for sharers in (members for members in holders.values() if len(members) > 1):
+        if member := next((member for member in sharers if str(member) in granted), None):
+            others = some([str(other) for other in sharers if other is not member])
+            what, key = ("identity", "identity") if member.is_machines else ("service account", "serviceAccount")
+            message = (
+                f"{member} shares its {what} {member.service_account or ''} with {others}, so a grant to one is a "
+                "grant to all. Give each its own."
+            )
+            yield warning("shared-identity", f"{member.path}.{key}", message.replace("  ", " "))
+
+
+def _machines_shut_out(everyone: Sequence[Annotated], directory: Directory) -> Iterator[Finding]:
+    machines = [str(each.member) for each in everyone if each.member.is_machines]
+    targets: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in everyone if machines else ():
+        if each.meshed and each.inbound_policy.endswith("-authenticated"):
+            ports = each.member.ports
+            if not ports or any(policy_for(each, port, directory).reason == "default" for port in ports):
+                targets[each.inbound_policy_path, each.inbound_policy].append(str(each.member))
+    for (path, policy), shut in targets.items():
+        message = (
+            f"`{policy}` admits only pods, so the machines of {some(machines)} cannot call {some(shut)}. "
+            "Name them in an `allow` rule where they must."
+        )
+        yield warning("machines-shut-out", path, message)
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,63 @@
+"""Checks of namespaces and workloads themselves, whatever their traits."""
+
+from collections.abc import Iterator, Sequence
+
+from linkerd_stack.findings import Finding, did_you_mean, error
+from linkerd_stack.render.traits.annotations import Annotated, namespace_annotations
+from linkerd_stack.render.traits.members import Member
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.declared import all_workloads, workload_types
+from linkerd_stack.settings.workload_types import EXPOSED, EXTERNAL
+from linkerd_stack.settings.workloads import Workload
+
+
+def check(settings: MeshSettings, everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    reserved, types = _reserved_namespaces(settings), workload_types(settings)
+    for name, namespace in settings.namespaces.items():
+        if name in reserved and (namespace.create or namespace_annotations(namespace)):
+            yield error("reserved-namespace", f"namespaces.{name}", f"{name} {reserved[name]}; remove this entry.")
+    for path, workload in all_workloads(settings).items():
+        if workload.namespace in reserved:
+            message = f"{workload.namespace} {reserved[workload.namespace]}; remove this workload."
+            yield error("reserved-namespace", f"{path}.namespace", message)
+        if workload.type == EXTERNAL:
+            message = "`external` is the type of machine groups; declare this under linkerd:externalWorkloads."
+            yield error("invalid-value", f"{path}.type", message)
+        elif workload.type not in types:
+            hint = did_you_mean(workload.type, types) or f" Expected one of: {', '.join(types)}."
+            yield error("unknown-type", f"{path}.type", f"there is no workload type `{workload.type}`.{hint}")
+        elif workload.service and not types[workload.type].has(EXPOSED):
+            message = f"the type `{workload.type}` is not {EXPOSED}, so it has no Service; change one of the two."
+            yield error("invalid-value", f"{path}.service", message)
+        yield from _ports(path, workload)
+    yield from _duplicates(everyone)
+
+
+def _reserved_namespaces(settings: MeshSettings) -> dict[str, str]:
+    found = dict.fromkeys(("kube-system", "cert-manager"), "is one that Linkerd's injector passes over")
+    parts = {
+        "the control plane": (settings.control_plane.namespace, True),
+        "the CNI plugin": (settings.cni.namespace, settings.cni.enabled),
+        "cert-manager": (settings.cert_manager.namespace, settings.cert_manager.install),
+        "viz": (settings.viz.namespace, settings.viz.enabled),
+    }
+    return found | {name: f"holds {part}, which the stack sets up itself" for part, (name, on) in parts.items() if on}
+
+
+def _ports(path: str, workload: Workload) -> Iterator[Finding]:
+    seen: set[object] = set()
+    for index, port in enumerate(workload.ports):
+        for value in filter(None, (port.port, port.name)):
+            if value in seen:
+                yield error("duplicate-port", f"{path}.ports[{index}]", f"{value} is already a port of this workload.")
+            seen.add(value)
+
+
+def _duplicates(everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    """Two machine groups of one name are for the machines' own checks."""
+    first: dict[str, Member] = {}
+    for member in (each.member for each in everyone):
+        earlier = first.setdefault(str(member), member)
+        if earlier is not member and not earlier.is_machines:
+            message = f"{member} is already declared at {earlier.path}, and a caller could mean either; keep one."
+            yield error("duplicate-workload", f"{member.path}.name", message)

@@ -1,0 +1,141 @@
+"""Checks that each trait suits the workload or machine group that has it, and the traits beside it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+from linkerd_stack.findings import Finding, did_you_mean, error, shown, warning
+from linkerd_stack.render.traits import names
+from linkerd_stack.render.traits.annotations import Annotated
+from linkerd_stack.render.traits.catalog import Trait, traits
+from linkerd_stack.render.traits.members import Member
+from linkerd_stack.render.traits.ports import is_listed, port_range
+from linkerd_stack.render.values import value_at
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.declared import workload_types
+
+
+def check(settings: MeshSettings, everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    catalog, types = traits(settings), workload_types(settings)
+
+    @cache
+    def unmet(trait: str, type_name: str) -> list[str]:
+        return catalog[trait].definition.unmet(type_name, types[type_name])
+
+    for each in everyone:
+        member = each.member
+        for name in member.used_traits:
+            path = f"{member.path}.traits.{name}"
+            if name in catalog and (lacking := unmet(name, member.type_name)):
+                suited = ", ".join(type_name for type_name in types if not unmet(name, type_name)) or "none"
+                message = (
+                    f"the trait `{name}` does not apply to {member}: its type `{member.type_name}` lacks "
+                    f"{' and '.join(lacking)}. Types that would do: {suited}."
+                )
+                yield error("trait-not-applicable", path, message)
+            elif name in catalog:
+                yield from _placement(member, path, name, catalog[name])
+        yield from _users_traits(member, catalog)
+        yield from _port_references(member)
+        yield from _parameters(each)
+    yield from _annotation_clashes(everyone)
+
+
+def _users_traits(member: Member, catalog: Mapping[str, Trait]) -> Iterator[Finding]:
+    for name, value in (member.traits.model_extra or {}).items():
+        path = f"{member.path}.traits.{name}"
+        if name not in catalog:
+            hint = did_you_mean(name, catalog) or f" Expected one of: {', '.join(catalog)}."
+            yield error("unknown-trait", path, f"there is no trait {shown(name)}.{hint}")
+        elif not isinstance(value, bool) and value not in (None, {}):
+            yield error("invalid-value", path, f"got {shown(value)}; expected true or false: it has no parameters.")
+
+
+def _placement(member: Member, path: str, name: str, trait: Trait) -> Iterator[Finding]:
+    for other in trait.definition.conflicts_with:
+        if other != name and other in member.used_traits:
+            yield error("trait-conflict", path, f"the trait `{name}` conflicts with `{other}`; {member} may have one.")
+    if trait.places and not any(place in member.places for place in trait.places):
+        fix = "Set `service: true`" if member.is_machines and names.SERVICE in trait.places else "Change its type"
+        message = (
+            f"`{name}` annotates a {' or '.join(trait.places)}, and {member} has none. {fix}, or remove the trait."
+        )
+        yield error("trait-not-applicable", path, message)
+    elif names.POD in trait.places and member.type.has_fixed_template:
+        message = (
+            f"{member} is a Job, whose pod template cannot change, so `{name}` cannot be added to it. Put the "
+            "annotations in the Job's own manifest, and say `meshed: true` here; or set them on its namespace."
+        )
+        yield error("job-template-fixed", path, message)
+    elif trait.objects and not member.selector:
+        message = (
+            f"`{name}` needs the labels of {member}'s pods, and with none would cover the whole namespace. Add them."
+        )
+        yield error("missing-setting", f"{member.path}.selector", message)
+
+
+def _port_references(member: Member) -> Iterator[Finding]:
+    own = member.traits
+    lists = {f"allow[{index}].ports": rule.ports for index, rule in enumerate(own.allow or ())}
+    lists |= {"allow": None} if own.allow == () else {}
+    lists |= {"rate-limit.ports": own.rate_limit.ports} if own.rate_limit else {}
+    lists |= {"opaque-ports": own.opaque_ports} if own.opaque_ports else {}
+    for key, references in lists.items():
+        if references is None and not member.ports:
+            message = f"{member} declares no TCP port for this to cover; add `ports` to it."
+            yield error("unknown-port", f"{member.path}.traits.{key}", message)
+        for index, reference in enumerate(references or ()):
+            if not member.port(reference) and not (key == "opaque-ports" and port_range(reference)):
+                known = ", ".join(
+                    f"{port.name} ({port.port})" if port.name else str(port.port) for port in member.ports
+                )
+                message = f"{member} has no TCP port {shown(reference)}. Its ports: {known or 'none'}."
+                yield error("unknown-port", f"{member.path}.traits.{key}[{index}]", message)
+
+
+def _parameters(each: Annotated) -> Iterator[Finding]:
+    member, own, pod = each.member, each.member.traits, each.at[names.POD]
+    path = f"{member.path}.traits"
+    for port in member.ports:
+        if not each.marks_opaque(port):
+            continue
+        if port.protocol not in (None, "opaque"):
+            message = f"port {port.port} is opaque, but its protocol is {port.protocol}; remove one of the two."
+            yield error("trait-conflict", f"{path}.opaque-ports", message)
+        elif is_listed(port.port, pod.get(names.SKIP_INBOUND, "")) and port in member.ports_in(own.opaque_ports or ()):
+            message = (
+                f"port {port.port} skips the proxy, so it cannot also be proxied as opaque; remove one of the two."
+            )
+            yield error("trait-conflict", f"{path}.opaque-ports", message)
+    if (
+        (own.retries or own.timeouts)
+        and member.ports
+        and all(each.protocol(port) in ("opaque", "TLS") for port in member.ports)
+    ):
+        message = f"Linkerd retries and times only HTTP and gRPC, and it sees neither on any port of {member}."
+        yield error("trait-conflict", f"{path}.{'retries' if own.retries else 'timeouts'}", message)
+    if own.graceful_shutdown and own.graceful_shutdown.wait_before_exit and _has_native_sidecar(each):
+        message = "Linkerd ignores this for a native sidecar, which already outlives the application; remove it."
+        yield warning("trait-has-no-effect", f"{path}.graceful-shutdown.waitBeforeExit", message)
+
+
+def _has_native_sidecar(each: Annotated) -> bool:
+    settings, pod = each.settings, each.at[names.POD]
+    default = value_at(settings.control_plane.values, "proxy.nativeSidecar", settings.version.native_sidecar)
+    return next((pod[key] == "true" for key in names.NATIVE_SIDECAR if key in pod), bool(default))
+
+
+def _annotation_clashes(everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    """Between two traits of one member, or of two members behind one Service."""
+    first: dict[tuple[object, ...], tuple[str, str, Member]] = {}
+    for each in everyone:
+        member = each.member
+        for name, place, annotations in each.by_trait:
+            holder = (member.namespace, member.service) if place == names.SERVICE else (member.path,)
+            for key, value in annotations.items():
+                other_value, other, owner = first.setdefault((*holder, place, key), (value, name, member))
+                if other_value != value:
+                    message = (
+                        f"`{name}` sets {key} on the {place} to {shown(value)}, but `{other}` of {owner} sets it to "
+                        f"{shown(other_value)}; keep one of them."
+                    )
+                    yield error("trait-conflict", f"{member.path}.traits.{name}", message)

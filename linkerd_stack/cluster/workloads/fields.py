@@ -1,0 +1,36 @@
+"""Whose the annotations on an object are, from the record that server-side apply keeps."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from linkerd_stack.render.objects import Object
+
+
+def dig(value: Any, keys: Iterable[str]) -> dict[str, Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def annotations_at(live: Object, template: tuple[str, ...] = ()) -> dict[str, str]:
+    return dig(live, (*template, "metadata", "annotations"))
+
+
+def has_fields_of(live: Object, manager: str) -> bool:
+    return any(entry["manager"] == manager for entry in live["metadata"].get("managedFields", ()))
+
+
+def managers_at(live: Object, template: tuple[str, ...] = ()) -> dict[str, set[str]]:
+    """Of each annotation that has any."""
+    path = [f"f:{key}" for key in (*template, "metadata", "annotations")]
+    found: dict[str, set[str]] = {}
+    for entry in live["metadata"].get("managedFields", ()):
+        for key in dig(entry.get("fieldsV1"), path).keys() - {"."}:
+            found.setdefault(key.removeprefix("f:"), set()).add(entry["manager"])
+    return found
+
+
+def others_annotations(live: Object, template: tuple[str, ...], manager: str) -> dict[str, str]:
+    """Those that would stay if `manager` took its own back."""
+    managers = managers_at(live, template)
+    return {key: value for key, value in annotations_at(live, template).items() if managers.get(key) != {manager}}

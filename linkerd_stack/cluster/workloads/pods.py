@@ -1,0 +1,145 @@
+"""Checks each declared workload against its real pod template, on which its policies silently depend."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from linkerd_stack.cluster.workloads.fields import dig, others_annotations
+from linkerd_stack.cluster.workloads.survey import Survey, target_of
+from linkerd_stack.findings import Finding, Severity, error, shown, warning
+from linkerd_stack.render.objects import Object
+from linkerd_stack.render.traits import names
+from linkerd_stack.render.traits.access import ADMITTED
+from linkerd_stack.render.traits.annotations import Annotated, namespace_annotations
+from linkerd_stack.render.traits.members import Member
+from linkerd_stack.render.traits.patches import namespace_target, workload_target
+from linkerd_stack.render.traits.policies import SERVER, served_ports
+from linkerd_stack.render.traits.ports import is_listed
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.selector import LabelSelector
+from linkerd_stack.settings.workloads import WorkloadPort
+
+
+def check(found: Survey, workloads: Sequence[Annotated]) -> Iterator[Finding]:
+    servers: dict[str, list[Object]] = defaultdict(list)
+    for live in found.foreign:
+        if live["kind"] == SERVER and "podSelector" in live["spec"]:
+            servers[live["metadata"]["namespace"]].append(live)
+    for each in workloads:
+        member = each.member
+        if template := dig(found.find(workload_target(member)), member.type.pod_template):
+            yield from _declaration(member, template)
+            yield from _annotations(each, next_pod_annotations(found, each.settings, member.namespace, each))
+            for port in served_ports(member):
+                yield from _other_servers(member, port, template, servers[member.namespace])
+                yield from _probes(each, port, template)
+
+
+def next_pod_annotations(
+    found: Survey, settings: MeshSettings, namespace: str, each: Annotated | None
+) -> dict[str, str]:
+    """Those of a pod that starts after this update: its namespace's and its template's, others' and the stack's."""
+    annotations: dict[str, str] = {}
+    if live := found.find(namespace_target(namespace)):
+        annotations |= others_annotations(live, (), found.manager)
+    if namespace in settings.namespaces:
+        annotations |= namespace_annotations(settings.namespaces[namespace])
+    if each and (live := found.find(workload_target(each.member))):
+        annotations |= others_annotations(live, each.member.type.pod_template, found.manager)
+    return annotations | (each.at[names.POD] if each else {})
+
+
+def _declaration(member: Member, template: Object) -> Iterator[Finding]:
+    labels = dig(template, ("metadata", "labels"))
+    if not member.selector.items() <= labels.items():
+        finding = error if served_ports(member) else warning
+        message = f"the pods of {member} have the labels {shown(labels)}, so no policy with this selector covers them."
+        yield finding("selector-mismatch", f"{member.path}.selector", f"{message} Correct it.")
+    account = dig(template, ["spec"]).get("serviceAccountName") or "default"
+    if account != member.service_account:
+        message = f"{member} runs as `{account}`, so a grant to `{member.service_account}` would miss it. Correct it."
+        yield warning("service-account-mismatch", f"{member.path}.serviceAccount", message)
+
+
+def _annotations(each: Annotated, real: dict[str, str]) -> Iterator[Finding]:
+    """Where annotations of the team's own make the pods other than the settings, and so `plan`, take them to be."""
+    member, served = each.member, served_ports(each.member)
+
+    def differs(key: str, effect: str, severity: Severity = "warning") -> Finding:
+        has = f"{key}: {shown(real[key])}" if key in real else f"no {key}"
+        return Finding("pods-differ", severity, member.path, f"the pods of {member} get {has}, so {effect}.")
+
+    if each.meshed and real.get(names.INJECT) not in ("enabled", "ingress"):
+        yield differs(names.INJECT, "they have no proxy: no identity, and no policy. Change their manifest")
+    policy = real.get(names.INBOUND_POLICY, each.inbound_policy)
+    if policy != each.inbound_policy and policy in ADMITTED:
+        # A port with a rate limit and no rule has a Server that repeats the default, as the settings know it.
+        if member.traits.rate_limit and any(not member.rules_for(port) for port in served):
+            yield differs(
+                names.INBOUND_POLICY, "`rate-limit` would change who may call. Set `inbound-policy` to it", "error"
+            )
+        else:
+            yield differs(names.INBOUND_POLICY, "`plan` is wrong about them. Set `inbound-policy` to it")
+    for port in served:
+        if is_listed(port.port, real.get(names.SKIP_INBOUND, "")):
+            yield differs(names.SKIP_INBOUND, f"no policy applies to port {port.port}. Remove one of the two", "error")
+        if (
+            each.protocol(port) == "unknown"
+            and not port.protocol
+            and is_listed(port.port, real.get(names.OPAQUE_PORTS, ""))
+        ):
+            yield differs(
+                names.OPAQUE_PORTS, f"port {port.port} needs `protocol: opaque`, or its Server undoes that", "error"
+            )
+
+
+def _containers(template: Object) -> list[Object]:
+    spec = dig(template, ["spec"])
+    return [*spec.get("containers", ()), *spec.get("initContainers", ())]
+
+
+def _names_of(port: WorkloadPort, template: Object) -> list[int | str | None]:
+    declared = (each for container in _containers(template) for each in container.get("ports", ()))
+    return [
+        port.port,
+        *(each["name"] for each in declared if each.get("containerPort") == port.port and "name" in each),
+    ]
+
+
+def _other_servers(member: Member, port: WorkloadPort, template: Object, servers: list[Object]) -> Iterator[Finding]:
+    for server in servers:
+        if server["spec"]["port"] not in _names_of(port, template):
+            continue
+        try:
+            selector = LabelSelector.model_validate(server["spec"]["podSelector"])
+        except ValueError:
+            continue  # The CRD admits selectors that select nothing.
+        if selector.matches(dig(template, ("metadata", "labels"))):
+            message = (
+                f"{target_of(server)}, which is not this stack's, also selects port {port.port} of {member}. Linkerd "
+                "obeys only the older of the two, so the rules here may count for nothing until you delete it."
+            )
+            yield warning("overlapping-servers", f"{member.path}.traits", message)
+
+
+def _probes(each: Annotated, port: WorkloadPort, template: Object) -> Iterator[Finding]:
+    member, rules = each.member, each.member.rules_for(port)
+    by_network = any(not isinstance(caller, str) and caller.networks for rule in rules for caller in rule.from_)
+    if not rules or rules[0].audit:
+        return
+    kinds = ("startupProbe", "livenessProbe", "readinessProbe")
+    for probe in (container[kind] for container in _containers(template) for kind in kinds if kind in container):
+        action = probe.get("httpGet") or probe.get("grpc") or {}
+        if action.get("port") not in _names_of(port, template):
+            continue
+        plain = "httpGet" in probe and action.get("scheme") != "HTTPS" and each.protocol(port) not in ("opaque", "TLS")
+        if plain and action.get("path", "/") == "/":
+            message = f"Linkerd lets anyone GET a probe's path, and {member} is probed at / on port {port.port}."
+            yield warning(
+                "probe-opens-path", f"{member.path}.traits.allow", f"{message} Give the probe a path of its own."
+            )
+        elif not plain and not by_network:
+            message = (
+                f"Linkerd admits only plain HTTP probes by itself, so one on port {port.port} of {member} would fail. "
+                "Allow the nodes' network, or probe another port."
+            )
+            yield error("probe-denied", f"{member.path}.traits.allow", message)

@@ -1,0 +1,99 @@
+"""What `pulumi preview` and `up` say of the workloads once they have looked at the cluster, before any change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from linkerd_stack.cluster.client import ApiError
+from linkerd_stack.cluster.workloads import pods, transitions
+from linkerd_stack.cluster.workloads.api import Api, for_each
+from linkerd_stack.cluster.workloads.fields import dig, managers_at, others_annotations
+from linkerd_stack.cluster.workloads.survey import BUILT_IN_KINDS, Patch, Survey, survey, target_of
+from linkerd_stack.cluster.workloads.writes import apply_patch
+from linkerd_stack.findings import Finding, error, shown, warning
+from linkerd_stack.render.traits.annotations import Annotated
+from linkerd_stack.render.traits.desired import Desired
+from linkerd_stack.render.traits.patches import Target, namespace_target, service_target, workload_target
+from linkerd_stack.settings import MeshSettings
+
+_MOST_OF_A_KIND = 20
+
+
+def review(
+    api: Api, owner: str, settings: MeshSettings, everyone: Sequence[Annotated], desired: Desired, *, whole_mesh: bool
+) -> tuple[list[str], list[Finding]]:
+    """The changes to be made, and the findings. `whole_mesh` is whether the same program sets the control plane."""
+    workloads = [each for each in everyone if not each.member.is_machines]
+    found = survey(api, owner, desired, [workload_target(each.member) for each in workloads])
+    paths = {namespace_target(name): f"namespaces.{name}" for name in settings.namespaces}
+    for member in (each.member for each in workloads):
+        paths |= {workload_target(member): member.path, service_target(member): member.path}
+
+    refused = for_each(lambda patch: _refusal(api, found, patch, paths.get(patch.target, "workloads")), found.patches)
+    findings = [
+        *filter(None, refused),
+        *_taken(found),
+        *_absent(found, workloads, paths),
+        *pods.check(found, workloads),
+        *transitions.check(api, found, settings, everyone, whole_mesh=whole_mesh),
+    ]
+    return found.changes, list(_fewer(findings))
+
+
+def _refusal(api: Api, found: Survey, patch: Patch, path: str) -> Finding | None:
+    target, annotations, live = patch
+    if annotations and target.template and not dig(live, target.template):
+        message = f"{target} has no pod template at {'.'.join(target.template)}; correct its type's podTemplatePath."
+        return error("no-pod-template", path, message)
+    theirs = others_annotations(live, target.template, found.manager)
+    contested = sorted(annotations.keys() & theirs.keys())
+    # In a built-in kind only those can conflict. Another kind's schema may make the whole template one field.
+    if not contested and target[:2] in BUILT_IN_KINDS:
+        return None
+    try:
+        apply_patch(api, found.manager, patch, dry_run=True)
+    except ApiError as problem:
+        if problem.code != 409:
+            return error("patch-refused", path, f"the API server refuses the patch of {target}: {problem}.")
+        managers = managers_at(live, target.template)
+        held = [
+            f"{key} is {shown(theirs[key])} and belongs to {' and '.join(sorted(managers[key] - {found.manager}))}, "
+            f"but the settings ask for {shown(annotations[key])}"
+            for key in contested
+            if key in managers
+        ]
+        message = f"on {target}, {'; '.join(held) or problem.status['message']}. Remove it there or here."
+        return error("field-conflict", path, f"{message} The stack never takes a field from its owner.")
+    return None
+
+
+def _taken(found: Survey) -> Iterator[Finding]:
+    for live in found.taken:
+        message = f"{target_of(live)} exists and is not this stack's. Delete or rename it, or remove the trait."
+        yield error("object-exists", "workloads", message)
+
+
+def _absent(found: Survey, workloads: Sequence[Annotated], paths: dict[Target, str]) -> Iterator[Finding]:
+    # A Job comes and goes, and is never patched.
+    lasting = (workload_target(each.member) for each in workloads if not each.member.type.has_fixed_template)
+    for target in dict.fromkeys([*found.absent, *(target for target in lasting if not found.find(target))]):
+        if target.kind == "Namespace":
+            message = (
+                f"{target} is not there, so its annotations and all its policies wait for a later `up`. To have them "
+                f"precede its first deployment, set namespaces.{target.name}.create to true."
+            )
+            yield warning("namespace-absent", paths.get(target, "namespaces"), message)
+        else:
+            waits = "Its annotations wait for a later `up`; its" if target in found.absent else "Its"
+            yield warning("target-absent", paths[target], f"{target} is not there yet. {waits} policies do not wait.")
+
+
+def _fewer(findings: list[Finding]) -> Iterator[Finding]:
+    """Every error, but not hundreds of one warning: Pulumi takes its time over each."""
+    by_code: dict[str, list[Finding]] = {}
+    for finding in dict.fromkeys(findings):
+        by_code.setdefault(finding.code, []).append(finding)
+    for alike in by_code.values():
+        kept = alike if alike[0].severity == "error" else alike[:_MOST_OF_A_KIND]
+        yield from kept
+        if len(kept) < len(alike):
+            yield replace(alike[0], path="workloads", message=f"and {len(alike) - len(kept)} more of the same.")

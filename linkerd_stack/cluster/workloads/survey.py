@@ -1,0 +1,174 @@
+"""Compares what the settings ask with what the cluster has. It writes nothing.
+
+What is the stack's is told from the cluster itself, by a label on its own objects and by its field manager on
+others'. So an update that failed halfway, or a change by hand, is put right by the next one.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import NamedTuple
+
+from linkerd_stack.cluster.client import api_path
+from linkerd_stack.cluster.workloads.api import Api, for_each
+from linkerd_stack.cluster.workloads.fields import annotations_at, has_fields_of, managers_at, others_annotations
+from linkerd_stack.render.objects import Object
+from linkerd_stack.render.traits.desired import Desired
+from linkerd_stack.render.traits.patches import Target, namespace_target
+from linkerd_stack.render.traits.policies import API_VERSIONS, SERVER
+from linkerd_stack.settings.workload_types import BUILT_IN_TYPES, PODSPECABLE
+
+OWNER_LABEL = "linkerd-stack/workloads"
+
+BUILT_IN_KINDS = {
+    ("v1", "Namespace"),
+    ("v1", "Service"),
+    *(
+        (type_.definition_ref.api_version, type_.definition_ref.kind)
+        for type_ in BUILT_IN_TYPES.values()
+        if type_.has(PODSPECABLE) and not type_.has_fixed_template
+    ),
+}
+_OTHERS_MAY_SET = ("unhealthyPodEvictionPolicy",)
+
+
+def owner_of(component: str) -> str:
+    """Fit for a label. Stored data: under another value, the stack would not know its own objects."""
+    return sha256(component.encode()).hexdigest()[:16]
+
+
+def manager_of(owner: str) -> str:
+    return f"linkerd-stack-workloads-{owner}"
+
+
+def target_of(manifest: Object) -> Target:
+    metadata = manifest["metadata"]
+    return Target(manifest["apiVersion"], manifest["kind"], metadata.get("namespace", ""), metadata["name"])
+
+
+def is_owned(live: Object, owner: str) -> bool:
+    return bool(live["metadata"].get("labels", {}).get(OWNER_LABEL) == owner)
+
+
+class Write(NamedTuple):
+    manifest: Object
+    live: Object | None
+
+
+class Patch(NamedTuple):
+    target: Target
+    annotations: dict[str, str]
+    """None at all takes the stack's back."""
+    live: Object
+
+
+@dataclass
+class Survey:
+    owner: str
+    namespaces: list[str] = field(default_factory=list)
+    """To create."""
+    writes: list[Write] = field(default_factory=list)
+    removals: list[Object] = field(default_factory=list)
+    patches: list[Patch] = field(default_factory=list)
+    taken: list[Object] = field(default_factory=list)
+    """Others' objects that have the name of one of the stack's."""
+    absent: list[Target] = field(default_factory=list)
+    """Targets of patches, and namespaces of objects, that are not there."""
+    foreign: list[Object] = field(default_factory=list)
+    """Others' objects of the kinds that the stack writes."""
+    live: dict[Target, Object] = field(default_factory=dict)
+    """Namespaces, Services and workloads, by a target with no template."""
+
+    @property
+    def manager(self) -> str:
+        return manager_of(self.owner)
+
+    def find(self, target: Target) -> Object | None:
+        return self.live.get(target._replace(template=()))
+
+    @property
+    def changes(self) -> list[str]:
+        return [
+            *(f"create Namespace {name}" for name in self.namespaces),
+            *sorted(f"{'update' if live else 'create'} {target_of(manifest)}" for manifest, live in self.writes),
+            *sorted(f"patch {target}{' (restarts its pods)' * bool(target.template)}" for target, *_ in self.patches),
+            *sorted(f"delete {target_of(live)}" for live in self.removals),
+        ]
+
+
+def survey(api: Api, owner: str, desired: Desired, more: Iterable[Target] = ()) -> Survey:
+    """`more` are further objects to read, and so further kinds on which to look for the stack's fields."""
+    found = Survey(owner)
+    _read_targets(api, found, [*desired.patches, *more])
+    found.namespaces = [name for name in desired.namespaces if not found.find(namespace_target(name))]
+    _compare_objects(api, found, desired)
+    _compare_patches(found, desired)
+    found.absent = list(dict.fromkeys(found.absent))
+    return found
+
+
+def has_servers(api: Api, owner: str) -> bool:
+    """One request, for a mesh that declares no workloads but may be about to lose its last."""
+    path = api_path(API_VERSIONS[SERVER][-1], "servers")
+    return any(api.client.list(path, labelSelector=f"{OWNER_LABEL}={owner}", limit=1))
+
+
+def _read_targets(api: Api, found: Survey, targets: list[Target]) -> None:
+    """Everything's metadata, which shows the stack's fields, and whole workloads only where some are declared."""
+    kinds = sorted(BUILT_IN_KINDS | {target[:2] for target in targets})
+    homes = sorted({target[:3] for target in targets if target.template})
+    lists = [*for_each(lambda kind: api.list(*kind, whole=False), kinds), *for_each(lambda h: api.list(*h), homes)]
+    found.live = {
+        target_of(each): each for listed in lists for each in listed if "deletionTimestamp" not in each["metadata"]
+    }
+
+
+def _compare_objects(api: Api, found: Survey, desired: Desired) -> None:
+    versions = {manifest["kind"]: (manifest["apiVersion"],) for manifest in desired.objects}
+
+    def list_kind(kind: str) -> list[Object]:
+        served = (version for version in versions.get(kind, API_VERSIONS[kind]) if api.plural(version, kind))
+        return api.list(version, kind) if (version := next(served, None)) else []
+
+    existing = {target_of(each): each for listed in for_each(list_kind, API_VERSIONS) for each in listed}
+    found.foreign = [each for each in existing.values() if not is_owned(each, found.owner)]
+    for manifest in desired.objects:
+        target = target_of(manifest)
+        live, namespace = existing.pop(target, None), namespace_target(target.namespace)
+        if not found.find(namespace) and target.namespace not in found.namespaces:
+            found.absent.append(namespace)
+        elif live and not is_owned(live, found.owner):
+            found.taken.append(live)
+        elif not live or manifest["spec"] != {k: v for k, v in live["spec"].items() if k not in _OTHERS_MAY_SET}:
+            found.writes.append(Write(manifest, live))
+    found.removals = [each for each in existing.values() if is_owned(each, found.owner)]
+
+
+def _compare_patches(found: Survey, desired: Desired) -> None:
+    manager = found.manager
+    for target, annotations in desired.patches.items():
+        live = found.find(target)
+        if not live:
+            if target.kind != "Namespace" or target.name not in found.namespaces:
+                found.absent.append(target)
+            continue
+        # To share a field would make its owner's next change to it a conflict.
+        theirs = others_annotations(live, target.template, manager)
+        wanted = {key: value for key, value in annotations.items() if theirs.get(key) != value}
+        values, managers = annotations_at(live, target.template), managers_at(live, target.template)
+        if wanted != {key: values.get(key) for key in managers if manager in managers[key]}:
+            found.patches.append(Patch(target, wanted, live))
+    patched = {target[1:4] for target in desired.patches}
+    for target, live in found.live.items():
+        # A kind may be served under two versions, so the version does not tell objects apart.
+        if has_fields_of(live, manager) and target[1:4] not in patched:
+            found.patches.append(Patch(target._replace(template=_template_with_fields(live, manager)), {}, live))
+
+
+def _template_with_fields(live: Object, manager: str) -> tuple[str, ...]:
+    fields = next(entry["fieldsV1"] for entry in live["metadata"]["managedFields"] if entry["manager"] == manager)
+    path: list[str] = []
+    while (key := next((key for key in fields if key != "."), "f:metadata")) != "f:metadata":
+        path.append(key.removeprefix("f:"))
+        fields = fields[key]
+    return tuple(path)

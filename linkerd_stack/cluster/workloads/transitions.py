@@ -1,0 +1,133 @@
+"""Changes that no order of writes within one update can make safe, as they wait on pods or the control plane."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from hashlib import sha256
+
+import yaml
+
+from linkerd_stack.checks.workloads.callers import some
+from linkerd_stack.cluster.client import api_path
+from linkerd_stack.cluster.workloads.api import Api
+from linkerd_stack.cluster.workloads.fields import annotations_at, dig
+from linkerd_stack.cluster.workloads.pods import next_pod_annotations
+from linkerd_stack.cluster.workloads.survey import Survey, target_of
+from linkerd_stack.findings import Finding, error, warning
+from linkerd_stack.render.objects import Object
+from linkerd_stack.render.traits.access import ADMITTED
+from linkerd_stack.render.traits.annotations import Annotated
+from linkerd_stack.render.traits.names import INBOUND_POLICY
+from linkerd_stack.render.traits.policies import BUDGET, RATE_LIMIT, SERVER
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.workload_types import BUILT_IN_TYPES, EXTERNAL
+
+_PROXY_VERSION = "linkerd.io/proxy-version"
+
+
+def check(
+    api: Api, found: Survey, settings: MeshSettings, everyone: Sequence[Annotated], *, whole_mesh: bool
+) -> Iterator[Finding]:
+    transition = _Transition(api, found, settings, everyone)
+    yield from transition.rules_dropped_too_soon()
+    yield from transition.callers_without_a_proxy()
+    if whole_mesh:
+        yield from transition.default_before_its_grants()
+
+
+def _admits_more(policy: str, than: str) -> bool:
+    return policy in ADMITTED and than in ADMITTED and bool(ADMITTED[policy] - ADMITTED[than])
+
+
+class _Transition:
+    def __init__(self, api: Api, found: Survey, settings: MeshSettings, everyone: Sequence[Annotated]) -> None:
+        self._api, self._found, self._settings = api, found, settings
+        self._by_name = {str(each.member): each for each in everyone}
+        self._running = cache(self._list_running)
+
+    def rules_dropped_too_soon(self) -> Iterator[Finding]:
+        """A pod keeps the default that it started with, and machines are updated after the policies."""
+        stuck = []
+        for server in (live for live in self._found.removals if live["kind"] == SERVER):
+            namespace, spec, each = server["metadata"]["namespace"], server["spec"], self._member_of(server)
+            if machines := "externalWorkloadSelector" in spec:
+                coming = each.inbound_policy if each else "deny"
+            else:
+                annotations = next_pod_annotations(self._found, self._settings, namespace, each)
+                coming = annotations.get(INBOUND_POLICY, self._settings.default_inbound_policy)
+            labels = dig(spec, ("externalWorkloadSelector" if machines else "podSelector", "matchLabels"))
+            for live in self._selected(namespace, labels, machines=machines):
+                own = annotations_at(live)
+                if (machines or _PROXY_VERSION in own) and _admits_more(coming, own.get(INBOUND_POLICY, coming)):
+                    stuck.append(target_of(server).place)
+                    break
+        if stuck:
+            message = (
+                f"this drops the rules of {some(stuck)} while their pods or machines still have a stricter default, "
+                "which would then refuse every caller. Take two updates: lift the default and keep the rules, restart "
+                "the pods (`kubectl rollout restart`), and only then drop the rules."
+            )
+            yield from self._refuse("rules-dropped-too-soon", "workloads", message, stuck)
+
+    def default_before_its_grants(self) -> Iterator[Finding]:
+        """The control plane applies the mesh's default to running pods at once, and is updated before the policies."""
+        new = sorted(
+            {str(target_of(m)) for m, live in self._found.writes if not live and m["kind"] not in (BUDGET, RATE_LIMIT)}
+        )
+        coming = self._settings.default_inbound_policy
+        if not new or not _admits_more("all-unauthenticated", coming):
+            return
+        config = self._api.client.get(
+            api_path("v1", "configmaps", self._settings.control_plane.namespace, "linkerd-config")
+        )
+        values = yaml.load(dig(config, ["data"]).get("values", ""), yaml.CSafeLoader)
+        present = dig(values, ["proxy"]).get("defaultInboundPolicy", coming)
+        if _admits_more(present, coming):
+            message = (
+                f"`{coming}` would replace `{present}` before {some(new)} could be written, and refuse their callers "
+                "meanwhile. Take two updates: first the rules, then the default."
+            )
+            yield from self._refuse("default-before-grants", "defaultInboundPolicy", message, [coming, *new])
+
+    def callers_without_a_proxy(self) -> Iterator[Finding]:
+        denying = (m for m, _ in self._found.writes if m["kind"] == SERVER and m["spec"].get("accessPolicy") != "audit")
+        targets = {each for each in map(self._member_of, denying) if each}
+        callers = {caller for each in targets for rule in each.member.traits.allow or () for caller in rule.from_}
+        bare = [
+            name
+            for name, each in self._by_name.items()
+            if not each.member.is_machines
+            and each.member.selector
+            and not callers.isdisjoint((name, f"{each.member.namespace}/*"))
+            and each.meshed
+            and any(
+                _PROXY_VERSION not in annotations_at(pod)
+                for pod in self._selected(each.member.namespace, dict(each.member.selector))
+            )
+        ]
+        if bare:
+            message = (
+                f"{some(bare)} may call, but some of their pods run with no proxy, and a meshed target refuses those "
+                "until they restart. To lose no request, start with `audit: true` and remove it after the restart."
+            )
+            yield warning("caller-has-no-proxy", "workloads", message)
+
+    def _member_of(self, server: Object) -> Annotated | None:
+        return self._by_name.get(target_of(server).place.rpartition("-")[0])
+
+    def _selected(self, namespace: str, labels: dict[str, str], *, machines: bool = False) -> Iterator[Object]:
+        listed = self._running(namespace, machines)
+        return (live for live in listed if labels.items() <= live["metadata"].get("labels", {}).items())
+
+    def _list_running(self, namespace: str, machines: bool) -> list[Object]:
+        if machines:
+            ref = BUILT_IN_TYPES[EXTERNAL].definition_ref
+            return self._api.list(ref.api_version, ref.kind, namespace, whole=False)
+        unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+        pods = self._api.list("v1", "Pod", namespace, whole=False, fieldSelector=unfinished)
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def _refuse(self, code: str, path: str, message: str, about: list[str]) -> Iterator[Finding]:
+        change = f"c{sha256(' '.join(sorted(about)).encode()).hexdigest()[:11]}"
+        if not any((each.code, each.change) == (code, change) for each in self._settings.acknowledge):
+            way_out = f"To go ahead anyway, add {{code: {code}, change: {change}}} to linkerd:acknowledge."
+            yield error(code, path, f"{message} {way_out}")

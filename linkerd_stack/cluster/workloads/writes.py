@@ -1,0 +1,138 @@
+"""Makes the changes that a survey found. Whatever admits a caller is written first and removed last."""
+
+import time
+from collections.abc import Callable
+from itertools import groupby
+
+from linkerd_stack.cluster.client import ApiError
+from linkerd_stack.cluster.kubeconfig import ClusterError
+from linkerd_stack.cluster.workloads.api import Api, for_each
+from linkerd_stack.cluster.workloads.survey import OWNER_LABEL, Patch, Survey, Write, is_owned, survey, target_of
+from linkerd_stack.render.objects import Object, kubernetes_object
+from linkerd_stack.render.traits.desired import Desired, patch_order
+from linkerd_stack.render.traits.patches import Target, patch_object
+from linkerd_stack.render.traits.policies import AUTHORIZATION, BUDGET, IDENTITIES, NETWORKS, RATE_LIMIT, SERVER
+
+_AUTHENTICATIONS = (IDENTITIES, NETWORKS)
+_SETTLE_SECONDS = 0.25
+"""The policy controller watches each kind apart, and could otherwise see two steps in the other order."""
+_WEBHOOK_SECONDS = 120
+
+
+def reconcile(api: Api, owner: str, desired: Desired, earlier: list[Target]) -> None:
+    """`earlier` are the targets that the last update patched."""
+    found = survey(api, owner, desired, earlier)
+    if found.namespaces:
+        for_each(lambda name: _create_namespace(api, name), found.namespaces)
+        found = survey(api, owner, desired, earlier)
+    if found.taken:
+        raise ClusterError(f"{target_of(found.taken[0])} exists and is not this stack's; nothing was written")
+    _Writer(api, found).run()
+
+
+def _create_namespace(api: Api, name: str) -> None:
+    try:
+        api.client.request("POST", api.path("v1", "Namespace", None), kubernetes_object("v1", "Namespace", name))
+    except ApiError as problem:
+        if problem.code != 409 or "being deleted" in str(problem):
+            raise
+
+
+def apply_patch(api: Api, manager: str, patch: Patch, *, dry_run: bool = False) -> None:
+    target, uid = patch.target, patch.live["metadata"]["uid"]
+    path, body = api.path(*target[:4]), patch_object(target, patch.annotations)
+    # With a UID the API server refuses to create the object, should it have vanished since the survey.
+    body["metadata"]["uid"] = uid
+    try:
+        api.client.apply(path, body, manager, dry_run=dry_run)
+    except ApiError:
+        if (api.client.metadata(path) or {}).get("uid") == uid:
+            raise
+
+
+class _Writer:
+    def __init__(self, api: Api, found: Survey) -> None:
+        self._api, self._found = api, found
+
+    def run(self) -> None:
+        authentications = self._writes(*_AUTHENTICATIONS)
+        widened = [Write(_widened(write), write.live) for write in authentications]
+        for_each(
+            self._write, (write for write in widened if not write.live or write.live["spec"] != write.manifest["spec"])
+        )
+        for_each(self._write, self._writes(AUTHORIZATION))
+        if authentications or self._writes(AUTHORIZATION):
+            time.sleep(_SETTLE_SECONDS)
+        for_each(self._write, self._writes(SERVER))
+        for_each(self._write, self._writes(RATE_LIMIT, BUDGET))
+
+        patches = sorted(self._found.patches, key=lambda patch: patch_order(patch.target))
+        for _, step in groupby(patches, key=lambda patch: patch_order(patch.target)):
+            for_each(lambda patch: apply_patch(self._api, self._found.manager, patch), step)
+
+        self._delete(RATE_LIMIT, BUDGET)
+        if self._delete(SERVER) or any(write.live for write in self._writes(SERVER)):
+            time.sleep(_SETTLE_SECONDS)
+        self._delete(AUTHORIZATION)
+        for_each(self._write, (write for write, wide in zip(authentications, widened, strict=True) if write != wide))
+        self._delete(*_AUTHENTICATIONS)
+
+    def _writes(self, *kinds: str) -> list[Write]:
+        return [write for write in self._found.writes if write.manifest["kind"] in kinds]
+
+    def _delete(self, *kinds: str) -> bool:
+        doomed = [live for live in self._found.removals if live["kind"] in kinds]
+        for_each(lambda live: self._api.client.delete(self._path(live), live["metadata"]["uid"]), doomed)
+        return bool(doomed)
+
+    def _path(self, manifest: Object) -> str:
+        return self._api.path(*target_of(manifest)[:4])
+
+    def _write(self, write: Write) -> None:
+        manifest, live = write
+        if not self._api.plural(manifest["apiVersion"], manifest["kind"]):
+            raise ClusterError(
+                f"this cluster does not serve {manifest['apiVersion']} {manifest['kind']}; install Linkerd's CRDs"
+            )
+        _when_webhooks_answer(lambda: self._replace_spec(manifest, live) if live else self._create(manifest))
+
+    def _create(self, manifest: Object) -> None:
+        """Unlike an apply, this can never take over an object that someone has made meanwhile."""
+        labelled = {**manifest, "metadata": {**manifest["metadata"], "labels": {OWNER_LABEL: self._found.owner}}}
+        try:
+            self._api.client.request(
+                "POST", self._api.path(*target_of(manifest)[:3]), labelled, fieldManager=self._found.manager
+            )
+        except ApiError as problem:
+            # The client sends a request again when its connection drops, and the first may have arrived.
+            live = self._api.client.get(self._path(manifest)) if problem.code == 409 else None
+            if not live or not is_owned(live, self._found.owner):
+                raise
+
+    def _replace_spec(self, manifest: Object, live: Object) -> None:
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": live["metadata"]["uid"]},
+            {"op": "replace", "path": "/spec", "value": manifest["spec"]},
+        ]
+        headers = {"Content-Type": "application/json-patch+json"}
+        self._api.client.request("PATCH", self._path(manifest), steps, headers, fieldManager=self._found.manager)
+
+
+def _widened(write: Write) -> Object:
+    """An authentication with its old callers beside its new ones, until all that replaces them is written."""
+    manifest, live = write
+    ((key, entries),) = manifest["spec"].items()
+    old = [entry for entry in (live["spec"].get(key, ()) if live else ()) if entry not in entries]
+    return {**manifest, "spec": {key: [*entries, *old]}}
+
+
+def _when_webhooks_answer(request: Callable[[], None]) -> None:
+    """Under HA the policy validator must answer, and with Helm's wait off it may still be starting."""
+    deadline = time.monotonic() + _WEBHOOK_SECONDS
+    while True:
+        try:
+            return request()
+        except ApiError as problem:
+            if "failed calling webhook" not in str(problem) or time.monotonic() > deadline:
+                raise
+            time.sleep(1)

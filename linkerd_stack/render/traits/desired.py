@@ -1,0 +1,86 @@
+"""All that the stack wants for namespaces and workloads, and that as lines of text for Pulumi's state.
+
+Pulumi's cost grows steeply with the number of resources and of values in one, while `--diff` shows of a text only
+the lines that changed. The lines are stored data: a later version must still read them.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from linkerd_stack.render.objects import Object, kubernetes_object
+from linkerd_stack.render.traits.annotations import Annotated, annotated_members
+from linkerd_stack.render.traits.patches import Patches, Target, patch_object, patches
+from linkerd_stack.render.traits.policies import API_VERSIONS, policy_objects
+from linkerd_stack.settings import MeshSettings
+
+_NO_TEMPLATE = "metadata"
+
+
+@dataclass(frozen=True)
+class Desired:
+    namespaces: list[str] = field(default_factory=list)
+    """To create where they are missing."""
+    objects: list[Object] = field(default_factory=list)
+    patches: Patches = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: MeshSettings, everyone: list[Annotated] | None = None) -> Self:
+        everyone = annotated_members(settings) if everyone is None else everyone
+        namespaces = [name for name, namespace in settings.namespaces.items() if namespace.create]
+        return cls(namespaces, policy_objects(settings, everyone), patches(settings, everyone))
+
+    def __bool__(self) -> bool:
+        return bool(self.namespaces or self.objects or self.patches)
+
+    def in_order(self) -> list[Object]:
+        """As they are first written. A patch is an object with only the stack's fields."""
+        kinds = list(API_VERSIONS)
+        return [
+            *(kubernetes_object("v1", "Namespace", name) for name in self.namespaces),
+            *sorted(self.objects, key=lambda manifest: kinds.index(manifest["kind"])),
+            *(patch_object(target, self.patches[target]) for target in sorted(self.patches, key=patch_order)),
+        ]
+
+    def as_text(self) -> dict[str, str]:
+        objects = (
+            f"{each['metadata']['namespace']}/{each['metadata']['name']} {each['kind']} {each['apiVersion']} "
+            + _json(each["spec"])
+            for each in self.objects
+        )
+        annotations = (
+            f"{target.place} {target.kind} {target.api_version} {'.'.join(target.template) or _NO_TEMPLATE} "
+            f"{key}={_json(value)}"
+            for target, patch in self.patches.items()
+            for key, value in patch.items()
+        )
+        return {"namespaces": _text(self.namespaces), "objects": _text(objects), "annotations": _text(annotations)}
+
+    @classmethod
+    def from_text(cls, text: Mapping[str, Any]) -> Self:
+        desired = cls(text["namespaces"].splitlines())
+        for line in text["objects"].splitlines():
+            place, kind, api_version, spec = line.split(" ", 3)
+            namespace, name = place.split("/")
+            desired.objects.append(kubernetes_object(api_version, kind, name, namespace, spec=json.loads(spec)))
+        for line in text["annotations"].splitlines():
+            place, kind, api_version, path, annotation = line.split(" ", 4)
+            namespace, _, name = place.rpartition("/")
+            target = Target(api_version, kind, namespace, name, () if path == _NO_TEMPLATE else tuple(path.split(".")))
+            key, _, value = annotation.partition("=")
+            desired.patches.setdefault(target, {})[key] = json.loads(value)
+        return desired
+
+
+def patch_order(target: Target) -> int:
+    """Namespaces, Services, pod templates. A pod that a patch restarts must find its namespace's annotations."""
+    return bool(target.namespace) + bool(target.template)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True)
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in sorted(lines))
