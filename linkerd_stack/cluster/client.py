@@ -2,8 +2,8 @@
 
 import json
 import threading
-import time
 from collections.abc import Iterator
+from time import sleep
 from typing import Any, Self
 
 import httpx2 as httpx
@@ -14,8 +14,10 @@ from linkerd_stack.cluster.kubeconfig import ClusterError, Target, find_endpoint
 
 Object = dict[str, Any]
 
-_ATTEMPTS = 8
+_ATTEMPTS = 12
 _RETRIED = (429, 502, 503, 504)
+# The server closes idle connections, and a request can be on its way just then.
+_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 _PAGE_SIZE = 500
 _TIMEOUT = httpx.Timeout(60, connect=5)
 
@@ -26,6 +28,13 @@ class ApiError(ClusterError):
         is_status = response.headers.get("content-type", "").startswith("application/json")
         self.status: Object = response.json() if is_status else {"message": response.text.strip()[:200]}
         super().__init__(f"{response.request.method} {response.url.path}: {self.code} {self.status.get('message')}")
+
+
+def _content(response: httpx.Response) -> Object:
+    try:
+        return dict(response.json())
+    except (ValueError, TypeError):
+        raise ClusterError(f"what {response.url.host} sent is not an answer of a Kubernetes API server") from None
 
 
 def api_path(api_version: str, plural: str = "", namespace: str | None = None, name: str | None = None) -> str:
@@ -71,25 +80,27 @@ class Client:
         content = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json", **(headers or {})}
         params = {name: value for name, value in params.items() if value is not None}
+        dropped, signed_in_again = 0, False
         for attempt in range(_ATTEMPTS):
-            http = self._http
+            http, last = self._http, attempt == _ATTEMPTS - 1
             try:
                 response = http.request(
                     method, path, content=content, headers=headers, params=params, extensions=self._extensions
                 )
             except httpx.TransportError as problem:
-                # The server closes idle connections, and a request can be on its way just then.
-                if attempt < 2 and isinstance(problem, httpx.RemoteProtocolError | httpx.ReadError | httpx.WriteError):
-                    continue
-                raise ClusterError(f"the cluster at {http.base_url} cannot be reached: {problem}") from None
+                dropped += 1
+                if last or dropped > 2 or not isinstance(problem, _DROPPED):
+                    raise ClusterError(f"the cluster at {http.base_url} cannot be reached: {problem}") from None
+                continue
             if response.is_success:
-                return dict(response.json())
-            if response.status_code == 401 and attempt == 0:
+                return _content(response)
+            if response.status_code == 401 and not signed_in_again:
+                signed_in_again = True
                 with self._lock:
                     self._http = self._connect() if self._http is http else self._http
-            elif response.status_code in _RETRIED and attempt < _ATTEMPTS - 1:
+            elif response.status_code in _RETRIED and not last:
                 asked = response.headers.get("Retry-After", "")
-                time.sleep(min(int(asked) if asked.isdigit() else 0.1 * 2**attempt, 30))
+                sleep(min(int(asked) if asked.isdigit() else 0.1 * 2**attempt, 30))
             else:
                 break
         raise ApiError(response)
@@ -112,7 +123,16 @@ class Client:
     def list(self, path: str, headers: dict[str, str] | None = None, **params: Any) -> Iterator[Object]:
         """Holds one page at a time. An API that is not there has no objects."""
         params = {"limit": _PAGE_SIZE, **params}
-        while page := self._unless_missing("GET", path, None, headers, **params):
+        while True:
+            try:
+                page = self.request("GET", path, None, headers, **params)
+            except ApiError as problem:
+                if problem.code == 404 and "continue" not in params:
+                    return
+                # When a list's snapshot has expired, the server offers to go on from a newer one.
+                if problem.code != 410 or not problem.status.get("metadata", {}).get("continue"):
+                    raise
+                page = problem.status
             yield from page.get("items") or []
             params["continue"] = page["metadata"].get("continue")
             if not params["continue"]:

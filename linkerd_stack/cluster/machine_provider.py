@@ -34,9 +34,7 @@ class _GroupProvider(dynamic.ResourceProvider):
 
     def diff(self, _id: str, olds: Properties, news: Properties) -> dynamic.DiffResult:
         changes = bool(olds.get("drifted") or news.get(MISPLACED)) or _inputs(olds) != _inputs(news)
-        moved = olds["access"] != news["access"] and _is_known(news["access"])
-        with _plain_errors():
-            moved = moved and _connect(news["access"])[1] != olds["clusterUid"]
+        moved = olds["access"] != news["access"] and _reaches_another_cluster(news["access"], olds["clusterUid"])
         return dynamic.DiffResult(changes, ["access"] if moved else None, delete_before_replace=True)
 
     def create(self, props: Properties) -> dynamic.CreateResult:
@@ -44,7 +42,8 @@ class _GroupProvider(dynamic.ResourceProvider):
 
     def update(self, _id: str, olds: Properties, news: Properties) -> dynamic.UpdateResult:
         with _plain_errors():
-            client, cluster = _connect(news["access"], olds.get("clusterUid"))
+            known_cluster = olds.get("clusterUid") if olds["access"] == news["access"] else None
+            client, cluster = _connect(news["access"], known_cluster)
             self._write(_live_group(client, news, olds["owner"]), news)
         return dynamic.UpdateResult({**_inputs(news), "clusterUid": cluster})
 
@@ -103,8 +102,16 @@ def _inputs(properties: Properties) -> Properties:
     return {key: value for key, value in properties.items() if not key.startswith("__") and key not in _ONLY_OUTPUTS}
 
 
-def _is_known(access: object) -> bool:
-    return isinstance(access, dict) and all(isinstance(value, str) for value in access.values())
+def _reaches_another_cluster(access: object, known_cluster: str) -> bool:
+    from linkerd_stack.cluster.access import WrongCluster
+
+    if not isinstance(access, dict) or not all(isinstance(value, str) for value in access.values()):
+        return False  # A preview does not know yet.
+    with _plain_errors():
+        try:
+            return _connect(access, known_cluster)[1] != known_cluster
+        except WrongCluster:
+            return True  # In a preview the new witness does not exist yet.
 
 
 def _connect(access: Properties, known_cluster: str | None = None) -> tuple["Client", str]:

@@ -93,8 +93,14 @@ def _stored_version() -> Object:
 
 
 def _validations(part: str) -> Object:
-    # The API server itself lets an unchanged part pass, so an old bad workload can be relabelled.
-    return {"x-kubernetes-validations": [{"rule": r.cel, "message": r.message} for r in RULES if r.part == part]}
+    """An unchanged part passes, as in the policy. The server's own leniency misses status writes and missing keys."""
+    unchanged = "oldSelf.hasValue() && oldSelf.value() == self"
+    rules = [
+        {"rule": f"({unchanged}) || ({rule.cel})", "message": rule.message, "optionalOldSelf": True}
+        for rule in RULES
+        if rule.part == part
+    ]
+    return {"x-kubernetes-validations": rules}
 
 
 def _spec() -> Object:

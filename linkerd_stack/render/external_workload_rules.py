@@ -79,7 +79,7 @@ def _port_names(spec: Object) -> list[str]:
 
 
 def _tls_name(spec: Object, key: str, pattern: str, unless: str) -> bool:
-    name = spec["meshTLS"][key]
+    name = spec.get("meshTLS", {}).get(key, "")
     return len(name) <= 253 and bool(re.fullmatch(pattern, name)) and not re.search(unless, name)
 
 
@@ -217,4 +217,6 @@ RULES = (
 
 
 def broken_rules(workload: Object) -> list[Rule]:
-    return [rule for rule in RULES if rule.part in workload and not rule.holds(workload[rule.part])]
+    broken = [rule for rule in RULES if rule.part in workload and not rule.holds(workload[rule.part])]
+    # The other rules are about the fields of one version.
+    return [rule for rule in broken if rule.part == "apiVersion"] or broken
