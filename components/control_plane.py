@@ -5,6 +5,7 @@ import pulumi_random as random
 
 from linkerd_stack import pki
 from linkerd_stack.program import SettingsInput
+from linkerd_stack.render.alerts import prometheus_rule
 from linkerd_stack.render.control_plane import (
     MINUTES_IN_A_DAY,
     control_plane_network_policies,
@@ -33,6 +34,9 @@ class ControlPlane(MeshComponent):
             self.settings, _tidy(trust_bundle), _tidy(webhook_bundle), self.heartbeat.result.apply(heartbeat_schedule)
         )
         self.release = self._release(release, self._child(*self.network_policies, protect=self.settings.protect))
+        self.alerts = None
+        if self.settings.alerts.enabled:
+            self.alerts = self._object("alerts", prometheus_rule(self.settings), self._child(self.release))
         self.register_outputs({})
 
 

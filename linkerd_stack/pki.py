@@ -101,3 +101,11 @@ def verified_path(chain: Sequence[x509.Certificate], roots: Iterable[x509.Certif
 
 def earliest_expiry(certificates: Iterable[x509.Certificate]) -> datetime:
     return min(certificate.not_valid_after_utc for certificate in certificates)
+
+
+def readable_certificates(text: str) -> list[x509.Certificate]:
+    """For text from a cluster, where a missing or damaged certificate is a state to report and not bad input."""
+    try:
+        return read_certificates(text)
+    except ValueError:
+        return []

@@ -1,11 +1,11 @@
 """Settings for running a live mesh."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from linkerd_stack.settings.model import Model
-from linkerd_stack.settings.types import Labels, Text
+from linkerd_stack.settings.types import Labels, Text, matching
 
 GuardCode = Literal[
     "roots-swapped",
@@ -24,6 +24,7 @@ GuardCode = Literal[
     "networks-not-covered",
     "cni-in-use",
 ]
+SeriesLabels = dict[Annotated[Text, matching(r"[a-zA-Z_][a-zA-Z0-9_]*", "a Prometheus label such as team")], Text]
 
 
 class Acknowledgement(Model):
@@ -34,7 +35,7 @@ class Acknowledgement(Model):
 class AlertSettings(Model):
     enabled: bool = Field(False, description="A PrometheusRule that alerts on the issuer that identity has loaded.")
     labels: Labels = Field({}, description="Of the PrometheusRule, for your Prometheus's `ruleSelector`.")
-    alert_labels: dict[Text, Text] = Field({}, description="Added to each alert, for routing.")
-    selector: dict[Text, Text] | None = Field(
+    alert_labels: SeriesLabels = Field({}, description="Added to each alert, for routing.")
+    selector: SeriesLabels | None = Field(
         None, description="The labels of identity's series. Default: `namespace`, with the control plane's."
     )

@@ -25,6 +25,10 @@ class Issuance:
     time: datetime
     ends: datetime
     anchors: frozenset[str]
+    """Those that it chains to: several where a root was renewed with the same key."""
+
+    def needs(self, roots: Collection[Anchor]) -> bool:
+        return bool(self.anchors) and self.anchors <= {root.id for root in roots}
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,12 @@ class IdentityService:
         return self.ready and self.ready + HANDOVER
 
 
-def find_switch(
-    history: Sequence[Issuance], old: Collection[Anchor], kept: frozenset[str], life: timedelta
-) -> Switch | None:
-    """None if no certificate ever needed the old roots. `history` is oldest first, and its last revision is in use.
+def find_switch(history: Sequence[Issuance], old: Collection[Anchor], life: timedelta) -> Switch | None:
+    """None if no certificate ever needed the old roots. `history` is oldest first; its last revision needs none.
 
     cert-manager keeps few revisions, so whatever came before them is taken to have needed the old roots.
     """
-    clean = list(takewhile(lambda issuance: not issuance.anchors.isdisjoint(kept), reversed(history)))
+    clean = list(takewhile(lambda issuance: not issuance.needs(old), reversed(history)))
     first = clean[-1]
     if len(clean) < len(history):
         return Switch(first.time, max(issuance.ends for issuance in history[: -len(clean)]))
@@ -75,7 +77,9 @@ def find_switch(
     return Switch(first.time, max(first.ends, first.time + life))
 
 
-def proxy_drain(switch: Switch, identity: IdentityService, proxies: Sequence[Pod], now: datetime) -> Drain:
+def proxy_drain(switch: Switch, identity: IdentityService | None, proxies: Sequence[Pod], now: datetime) -> Drain:
+    if not identity:
+        return Drain(proxies, switch.old_ends) if now < switch.old_ends else Drain()
     settled = identity.settled(switch)
     until = min(switch.old_ends, settled + identity.certificate_life) if settled else switch.old_ends
     if now >= until:
