@@ -36,9 +36,11 @@ class Workloads(MeshComponent):
         witness: KubernetesObject | None = None,
     ) -> None:
         super().__init__("Workloads", name, settings, opts)
-        self._whole_mesh, self._owner = witness is not None, owner_of(name)
+        self._whole_mesh = witness is not None
+        # A cluster has one mesh, whose stack may be renamed, but any number of stacks that use this component alone.
+        self._owner = owner_of(name if witness else f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}")
         self._everyone = annotated_members(self.settings)
-        self._desired = Desired.of(self.settings, self._everyone)
+        self._desired = Desired.of(self.settings, self._everyone) if self.settings.enabled else Desired()
         pending = self.checked.require(self._review())
         self.traits = self._register(witness or self._own_witness(), pending) if self._desired else None
         self.register_outputs({})

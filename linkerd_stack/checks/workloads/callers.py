@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from linkerd_stack.checks.guards.objections import listed
 from linkerd_stack.checks.workloads.servers import how_to_mesh
 from linkerd_stack.findings import Finding, did_you_mean, error, warning
 from linkerd_stack.render.traits.access import policy_for
@@ -58,7 +59,7 @@ def _shared_identities(everyone: Sequence[Annotated], directory: Directory) -> I
     }
     for sharers in (members for members in holders.values() if len(members) > 1):
         if member := next((member for member in sharers if str(member) in granted), None):
-            others = some([str(other) for other in sharers if other is not member])
+            others = listed([str(other) for other in sharers if other is not member])
             what, key = ("identity", "identity") if member.is_machines else ("service account", "serviceAccount")
             message = (
                 f"{member} shares its {what} {member.service_account or ''} with {others}, so a grant to one is a "
@@ -77,11 +78,7 @@ def _machines_shut_out(everyone: Sequence[Annotated], directory: Directory) -> I
                 targets[each.inbound_policy_path, each.inbound_policy].append(str(each.member))
     for (path, policy), shut in targets.items():
         message = (
-            f"`{policy}` admits only pods, so the machines of {some(machines)} cannot call {some(shut)}. "
+            f"`{policy}` admits only pods, so the machines of {listed(machines)} cannot call {listed(shut)}. "
             "Name them in an `allow` rule where they must."
         )
         yield warning("machines-shut-out", path, message)
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -53,7 +53,9 @@ class ClaimProvider(dynamic.ResourceProvider):
             return dynamic.CreateResult(props["owner"], {**props, "cluster": cluster_uid(client)})
 
     def diff(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(olds[key] != news[key] for key in ("access", "kinds")), replaces=[])
+        return dynamic.DiffResult(
+            changes=any(olds[key] != news[key] for key in ("access", "owner", "kinds")), replaces=[]
+        )
 
     def update(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.UpdateResult:
         return dynamic.UpdateResult({**olds, **news})

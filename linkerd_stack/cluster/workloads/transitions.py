@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from hashlib import sha256
 
 import yaml
 
-from linkerd_stack.checks.workloads.callers import some
+from linkerd_stack.checks.guards.objections import Objection, judge, listed
 from linkerd_stack.cluster.client import api_path
 from linkerd_stack.cluster.workloads.api import Api
 from linkerd_stack.cluster.workloads.fields import annotations_at, dig
 from linkerd_stack.cluster.workloads.pods import next_pod_annotations
 from linkerd_stack.cluster.workloads.survey import Survey, target_of
-from linkerd_stack.findings import Finding, error, warning
+from linkerd_stack.findings import Finding, warning
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.access import ADMITTED
 from linkerd_stack.render.traits.annotations import Annotated
@@ -28,10 +27,10 @@ def check(
     api: Api, found: Survey, settings: MeshSettings, everyone: Sequence[Annotated], *, whole_mesh: bool
 ) -> Iterator[Finding]:
     transition = _Transition(api, found, settings, everyone)
-    yield from transition.rules_dropped_too_soon()
-    yield from transition.callers_without_a_proxy()
+    yield from judge(transition.rules_dropped_too_soon(), settings.acknowledge)
     if whole_mesh:
-        yield from transition.default_before_its_grants()
+        yield from judge(transition.default_before_its_grants(), settings.acknowledge)
+    yield from transition.callers_without_a_proxy()
 
 
 def _admits_more(policy: str, than: str) -> bool:
@@ -44,7 +43,7 @@ class _Transition:
         self._by_name = {str(each.member): each for each in everyone}
         self._running = cache(self._list_running)
 
-    def rules_dropped_too_soon(self) -> Iterator[Finding]:
+    def rules_dropped_too_soon(self) -> Iterator[Objection]:
         """A pod keeps the default that it started with, and machines are updated after the policies."""
         stuck = []
         for server in (live for live in self._found.removals if live["kind"] == SERVER):
@@ -62,17 +61,16 @@ class _Transition:
                     break
         if stuck:
             message = (
-                f"this drops the rules of {some(stuck)} while their pods or machines still have a stricter default, "
+                f"this drops the rules of {listed(stuck)} while their pods or machines still have a stricter default, "
                 "which would then refuse every caller. Take two updates: lift the default and keep the rules, restart "
                 "the pods (`kubectl rollout restart`), and only then drop the rules."
             )
-            yield from self._refuse("rules-dropped-too-soon", "workloads", message, stuck)
+            yield Objection("rules-dropped-too-soon", "workloads", f"drop {listed(stuck)}", message)
 
-    def default_before_its_grants(self) -> Iterator[Finding]:
+    def default_before_its_grants(self) -> Iterator[Objection]:
         """The control plane applies the mesh's default to running pods at once, and is updated before the policies."""
-        new = sorted(
-            {str(target_of(m)) for m, live in self._found.writes if not live and m["kind"] not in (BUDGET, RATE_LIMIT)}
-        )
+        policies = (manifest for manifest, _ in self._found.writes if manifest["kind"] not in (BUDGET, RATE_LIMIT))
+        new = sorted(str(target_of(manifest)) for manifest in policies)
         coming = self._settings.default_inbound_policy
         if not new or not _admits_more("all-unauthenticated", coming):
             return
@@ -83,10 +81,10 @@ class _Transition:
         present = dig(values, ["proxy"]).get("defaultInboundPolicy", coming)
         if _admits_more(present, coming):
             message = (
-                f"`{coming}` would replace `{present}` before {some(new)} could be written, and refuse their callers "
+                f"`{coming}` would replace `{present}` before {listed(new)} could be written, and refuse their callers "
                 "meanwhile. Take two updates: first the rules, then the default."
             )
-            yield from self._refuse("default-before-grants", "defaultInboundPolicy", message, [coming, *new])
+            yield Objection("default-before-grants", "defaultInboundPolicy", f"{present} to {coming}", message)
 
     def callers_without_a_proxy(self) -> Iterator[Finding]:
         denying = (m for m, _ in self._found.writes if m["kind"] == SERVER and m["spec"].get("accessPolicy") != "audit")
@@ -106,7 +104,7 @@ class _Transition:
         ]
         if bare:
             message = (
-                f"{some(bare)} may call, but some of their pods run with no proxy, and a meshed target refuses those "
+                f"{listed(bare)} may call, but some of their pods run with no proxy, and a meshed target refuses those "
                 "until they restart. To lose no request, start with `audit: true` and remove it after the restart."
             )
             yield warning("caller-has-no-proxy", "workloads", message)
@@ -115,8 +113,8 @@ class _Transition:
         return self._by_name.get(target_of(server).place.rpartition("-")[0])
 
     def _selected(self, namespace: str, labels: dict[str, str], *, machines: bool = False) -> Iterator[Object]:
-        listed = self._running(namespace, machines)
-        return (live for live in listed if labels.items() <= live["metadata"].get("labels", {}).items())
+        running = self._running(namespace, machines)
+        return (live for live in running if labels.items() <= live["metadata"].get("labels", {}).items())
 
     def _list_running(self, namespace: str, machines: bool) -> list[Object]:
         if machines:
@@ -125,9 +123,3 @@ class _Transition:
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         pods = self._api.list("v1", "Pod", namespace, whole=False, fieldSelector=unfinished)
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
-
-    def _refuse(self, code: str, path: str, message: str, about: list[str]) -> Iterator[Finding]:
-        change = f"c{sha256(' '.join(sorted(about)).encode()).hexdigest()[:11]}"
-        if not any((each.code, each.change) == (code, change) for each in self._settings.acknowledge):
-            way_out = f"To go ahead anyway, add {{code: {code}, change: {change}}} to linkerd:acknowledge."
-            yield error(code, path, f"{message} {way_out}")

@@ -1,0 +1,110 @@
+"""50 and 500 workloads: `check` beside an empty stack file, and Pulumi beside OpenTofu applying the same objects."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from benchmarks.harness import Bench, cli_side, pulumi_side, tofu_side
+from linkerd_stack.checks.review import review_settings
+from linkerd_stack.render.traits.desired import Desired
+from tests.lab.traffic import application
+
+MESH = {"ha": False, "protect": False}
+IN_A_NAMESPACE = 25
+
+
+def _place(number: int) -> str:
+    return f"team-{number // IN_A_NAMESPACE}/service-{number}"
+
+
+def _workloads(count: int, caller_step: int = 1) -> list[dict[str, Any]]:
+    """Each has two callers and a pod annotation, and every fourth a Service annotation."""
+    found = []
+    for number in range(count):
+        namespace, name = _place(number).split("/")
+        step = caller_step if number == 0 else 1
+        traits = {
+            "allow": [{"from": [_place((number + step) % count), _place((number + 31) % count)], "ports": ["http"]}],
+            "proxy-resources": {"cpuRequest": f"{100 + number}m"},
+            **({"timeouts": {"request": "5s"}} if number % 4 == 0 else {}),
+        }
+        ports = [{"name": "http", "port": 8080, "protocol": "HTTP/1"}]
+        found.append(
+            {"name": name, "namespace": namespace, "selector": {"app": name}, "ports": ports, "traits": traits}
+        )
+    return found
+
+
+def _namespaces(count: int) -> dict[str, Any]:
+    return {
+        f"team-{number}": {"inject": True, "defaultInboundPolicy": "deny"} for number in range(count // IN_A_NAMESPACE)
+    }
+
+
+def _deploy(cluster: Any, count: int) -> None:
+    """What the teams have deployed, with no pods."""
+    for namespace in _namespaces(count):
+        cluster.create_namespace(namespace)
+    for number in range(count):
+        _, deployment, service = application(_place(number), replicas=0, meshed=None)
+        namespace = service["metadata"]["namespace"]
+        cluster.api.call("POST", f"/apis/apps/v1/namespaces/{namespace}/deployments", deployment)
+        cluster.api.call("POST", f"/api/v1/namespaces/{namespace}/services", service)
+
+
+def _declare(stack: Any, count: int, caller_step: int = 1) -> None:
+    (stack.dir / "workloads.yaml").write_text(yaml.safe_dump(_workloads(count, caller_step), sort_keys=False))
+    stack.configure(MESH | {"namespaces": _namespaces(count), "workloadsFile": "workloads.yaml"})
+
+
+def _declare_to_peer(tofu: Any, count: int, caller_step: int = 1) -> None:
+    settings = review_settings({"namespaces": _namespaces(count), "workloads": _workloads(count, caller_step)}).settings
+    file = Path(tofu.dir) / "objects.json"
+    file.write_text(json.dumps(Desired.of(settings).in_order()))
+    tofu.configure(objects_file=str(file))
+
+
+def run(bench: Bench) -> None:
+    compare_check(bench)
+    for count in (50, 500):
+        print(f"\n## {count} workloads")
+        compare_pulumi(bench, count)
+
+
+def compare_check(bench: Bench) -> None:
+    empty, full = (bench.lab.stack(None, MESH) for _ in range(2))
+    _declare(full, 500)
+    many, none = bench.measure(cli_side("check, 500 workloads", full, "check"), cli_side("check, none", empty, "check"))
+    bench.ratio(many, none, goal=2)
+
+
+def compare_pulumi(bench: Bench, count: int) -> None:
+    tofu, tofu_cluster = bench.peer()
+    cluster = bench.lab.cluster(linkerd="simulated")
+    stack = bench.lab.stack(cluster, MESH)
+    stack.up()
+    for each in (cluster, tofu_cluster):
+        _deploy(each, count)
+
+    def compare(what: str, *, write: bool, runs: int | None = None, changing: bool = False) -> None:
+        ours, theirs = (
+            (["up", "--yes", "--skip-preview"], ["apply", "-auto-approve"]) if write else (["preview"], ["plan"])
+        )
+        steps = iter(range(2, 30)), iter(range(2, 30))
+        edit = (lambda: _declare(stack, count, next(steps[0]))) if changing else None
+        peer_edit = (lambda: _declare_to_peer(tofu, count, next(steps[1]))) if changing else None
+        sides = (
+            pulumi_side(f"pulumi {ours[0]}, {what}", stack, *ours, before=edit),
+            tofu_side(f"tofu {theirs[0]}, {what}", tofu, tofu_cluster, *theirs, before=peer_edit),
+        )
+        bench.ratio(*bench.measure(*sides, runs=runs), goal=1)
+
+    _declare(stack, count)
+    _declare_to_peer(tofu, count)
+    compare("all new", write=False, runs=3)
+    # Once only: OpenTofu cannot take a patch back without deleting the workload.
+    compare("all new", write=True, runs=1)
+    compare("no change", write=False, runs=3)
+    compare("one caller changed", write=True, runs=3, changing=True)
