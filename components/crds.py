@@ -5,6 +5,7 @@ import asyncio
 import pulumi
 
 from linkerd_stack.cluster.client import Client, api_path
+from linkerd_stack.cluster.gateway_api import keep_gateway_crds
 from linkerd_stack.cluster.helm import forget_retained_release
 from linkerd_stack.cluster.kubeconfig import ClusterError, Target
 from linkerd_stack.findings import error
@@ -40,6 +41,7 @@ class Crds(MeshComponent):
     def _prepare_cluster(self, target: Target) -> None:
         release = self._rendered
         with Client(target) as client:
+            keep_gateway_crds(client, release.namespace, release.name)
             # The marker goes when the release leaves the state. Helm's record stays, and would refuse a new install.
             if not client.metadata(api_path("v1", "configmaps", release.namespace, self._marker["metadata"]["name"])):
                 forget_retained_release(client, release.namespace, release.name)

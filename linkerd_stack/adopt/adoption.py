@@ -1,0 +1,134 @@
+"""An adoption: worked out with no write anywhere, and then carried out in steps that can each be made again."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from linkerd_stack.adopt import pulumi_cli, stack_file
+from linkerd_stack.adopt.changes import Change, changes
+from linkerd_stack.adopt.hand_over import hand_over
+from linkerd_stack.adopt.inventory import Inventory, obstacles, take_inventory
+from linkerd_stack.adopt.pulumi_state import root_entries, state_obstacles, with_adopted
+from linkerd_stack.adopt.running import check_adoptable, helm_origin, read_mesh
+from linkerd_stack.adopt.settings import adopted_settings
+from linkerd_stack.adopt.state import StateResource
+from linkerd_stack.adopt.terraform import TerraformMesh, letting_go
+from linkerd_stack.automation import PulumiStack
+from linkerd_stack.checks.review import for_deployment, review_config
+from linkerd_stack.cluster.client import Client
+from linkerd_stack.cluster.helm import InstalledRelease
+from linkerd_stack.cluster.installation import issuance
+from linkerd_stack.cluster.kubeconfig import Target, find_endpoint
+from linkerd_stack.cluster.ownership import Objects, Reference
+from linkerd_stack.findings import Finding, Refused, error, errors_in
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.config import Config
+from linkerd_stack.settings.files import files_in
+from linkerd_stack.settings.stack_file import read_stack_file
+from linkerd_stack.testing import run_stack
+
+_PROVIDER_SETTINGS = ("kubernetes:kubeconfig", "kubernetes:context", "kubernetes:cluster")
+
+
+@dataclass
+class Plan:
+    findings: list[Finding] = field(default_factory=list)
+    added: dict[str, Any] = field(default_factory=dict)
+    """The settings that the stack file gets, by full key."""
+    inventory: Inventory | None = None
+    """None where there is nothing to take over: a stack has the mesh already, or a finding is an error."""
+    changes: list[Change] = field(default_factory=list)
+    left_releases: list[InstalledRelease] = field(default_factory=list)
+    left_objects: list[Reference] = field(default_factory=list)
+    released: list[StateResource] = field(default_factory=list)
+    """What Terraform must forget."""
+
+
+class Adoption:
+    """Of the mesh in a Terraform state or, with none, of the one that plain Helm installed. Raises Refused."""
+
+    def __init__(self, name: str, file: str, terraform: TerraformMesh | None, context: str | None) -> None:
+        self._stack, self._terraform, self._read = PulumiStack(name, file), terraform, files_in(Path())
+        self._stack_name = name.rpartition("/")[2]
+        self._file = read_stack_file(file, stack_file.may_be_missing(Path(file), self._read))
+        _refuse_errors(map(self._file.locate, self._file.findings))
+        is_hidden = self._file.imports_environment or self._file.config.secret_keys & set(_PROVIDER_SETTINGS)
+        self._existing = pulumi_cli.config_of(self._stack) if is_hidden else self._file.config
+        target, self._pinned_context = _cluster(self._existing, context)
+        self.client = Client(target)
+        self._objects = Objects(self.client)
+        self._origin = terraform.origin if terraform else helm_origin(self.client)
+        self.mesh = read_mesh(self.client, self._origin)
+        _refuse_errors(terraform.differences(self.mesh, self._objects) if terraform else ())
+
+    def plan(self, *, keep_settings: bool = False) -> Plan:
+        if self.mesh.is_managed:
+            return Plan(released=letting_go(self._terraform, set()) if self._terraform else [])
+        check_adoptable(self.mesh)
+        adopted = adopted_settings(self.mesh, self._origin, lambda *secret: issuance(self.client, *secret))
+        if not keep_settings:
+            _refuse_errors(map(self._file.locate, stack_file.conflicts(self._existing, adopted, self._read)))
+        added = stack_file.additions(self._existing, adopted, self._pinned_context)
+        try:
+            settings, findings, inventory = self._survey(stack_file.config_with(self._existing, added))
+        except Refused as refused:
+            return Plan(refused.findings, added)
+        taken = {found.reference for found in inventory.objects}
+        released = letting_go(self._terraform, taken) if self._terraform else []
+        taken_releases = [found.live for found in inventory.releases]
+        return Plan(
+            findings=findings,
+            added=added,
+            inventory=inventory,
+            changes=list(changes(inventory, settings, self._origin)),
+            left_releases=[release for release in self.mesh.releases.values() if release not in taken_releases],
+            left_objects=[each.object for each in released if each.object and each.object not in taken],
+            released=released,
+        )
+
+    def carry_out(self, plan: Plan) -> None:
+        """The state comes last, so that a stack never manages what Terraform still has a hold on."""
+        assert plan.inventory
+        stack = self._stack
+        pulumi_cli.create_if_missing(stack)
+        _refuse_errors(state_obstacles(pulumi_cli.export_state(stack), plan.inventory))
+        if plan.added:
+            stack_file.write(stack, Path(self._file.path), plan.added)
+        # Again, with what Pulumi really reads: the file as written, and secrets that were in it before.
+        config = pulumi_cli.config_of(stack)
+        _, _, inventory = self._survey(config)
+        base = root_entries(self._file.project, self._stack_name, config)
+        state = with_adopted(pulumi_cli.export_state(stack), base, inventory)
+        hand_over(inventory, self.mesh, plan.left_objects, self._objects)
+        pulumi_cli.import_state(stack, state)
+
+    def _survey(self, config: Config) -> tuple[MeshSettings, list[Finding], Inventory]:
+        review = review_config(config, self._read)
+        findings = for_deployment(review.findings)
+        _refuse_errors(findings)
+        # URNs have the stack's name in them, whatever its file is called.
+        deployment = run_stack(replace(self._file, path=f"Pulumi.{self._stack_name}.yaml", config=config))
+        inventory = take_inventory(deployment, self.mesh, self._objects)
+        _refuse_errors(obstacles(inventory, self.mesh, self._objects))
+        return review.settings, findings, inventory
+
+
+def _cluster(config: Config, context: str | None) -> tuple[Target, str | None]:
+    """The stack's cluster, and the context to write down if its file names none."""
+    target = Target(*(config.values.get(key) or None for key in _PROVIDER_SETTINGS))
+    if context and target.context not in (None, context):
+        message = (
+            f"the stack goes to the context {target.context}, not to {context}. Drop --context, or use a new stack."
+        )
+        raise Refused([error("settings-exist", "kubernetes:context", message)])
+    # Inside a pod there may be no kubeconfig, and so no context.
+    if not (context or target.context or target.kubeconfig or "KUBERNETES_SERVICE_HOST" in os.environ):
+        context = find_endpoint(target).config.context_name
+    return (target, None) if target.context else (replace(target, context=context), context)
+
+
+def _refuse_errors(findings: Iterable[Finding]) -> None:
+    if errors_in(findings := list(findings)):
+        raise Refused(findings)

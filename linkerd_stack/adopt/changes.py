@@ -1,0 +1,101 @@
+"""What the first `pulumi up` after an adoption changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from linkerd_stack import versions
+from linkerd_stack.adopt.inventory import FoundObject, FoundRelease, Inventory
+from linkerd_stack.adopt.origin import Origin
+from linkerd_stack.adopt.roots import fingerprints
+from linkerd_stack.adopt.secrets import hidden, with_secrets_marked
+from linkerd_stack.adopt.values import is_blank, unread_part, unread_values
+from linkerd_stack.checks.chart_keys import kinds_by_key
+from linkerd_stack.cluster.ownership import Reference
+from linkerd_stack.findings import shown
+from linkerd_stack.render.release import Release
+from linkerd_stack.render.releases import releases
+from linkerd_stack.render.values import leaves, merge_values
+from linkerd_stack.settings import MeshSettings
+
+_RESTARTS = {
+    versions.CONTROL_PLANE_CHART: "upgraded; the control plane's pods restart",
+    versions.VIZ_CHART: "upgraded; viz's pods restart",
+    versions.CNI_CHART: "upgraded; the CNI's pods restart",
+    versions.CRDS_CHART: "upgraded; no Gateway API CRD is deleted",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    effect: str
+    details: tuple[str, ...] = ()
+
+
+def changes(inventory: Inventory, settings: MeshSettings, origin: Origin) -> Iterator[Change]:
+    yield from filter(None, map(_object_change, inventory.objects))
+    rendered = {(release.namespace, release.name): release for release in releases(settings)}
+    for found in inventory.releases:
+        release = rendered[found.live.namespace, found.live.name]
+        yield _release_change(found, release, origin.releases[release.upstream_chart].secret_values)
+    for resource in inventory.missing:
+        inputs = resource.inputs
+        if "metadata" not in inputs:
+            yield Change(release_name(inputs["namespace"], inputs["name"]), "installed")
+        elif resource.kind == "Certificate":
+            yield Change(str(Reference.to(inputs)), f"created; cert-manager writes {inputs['spec']['secretName']}")
+        else:
+            yield Change(str(Reference.to(inputs)), "created")
+
+
+def release_name(namespace: str, name: str) -> str:
+    return f"Helm release {namespace}/{name}"
+
+
+def _object_change(found: FoundObject) -> Change | None:
+    before, after = (
+        {at: value for at, value in leaves(manifest) if not at[-1].startswith("pulumi.com/")}
+        for manifest in (found.managed, found.resource.inputs)
+    )
+    if not (details := tuple(_differences(before, after, before, after))):
+        return None
+    is_certificate = found.reference.kind == "Certificate"
+    return Change(
+        str(found.reference), "updated; cert-manager may issue it anew" if is_certificate else "updated", details
+    )
+
+
+def _release_change(found: FoundRelease, release: Release, secret_paths: frozenset[str]) -> Change:
+    live, kinds = found.live, kinds_by_key(release)
+    before, after = (merge_values(live.defaults, values) for values in (live.given, found.resource.inputs["values"]))
+    # A value of the stack file is as secret as the file says.
+    secret_paths |= {""} if isinstance(found.resource.public_inputs["values"], str) else set()
+    texts = (dict(leaves(hidden(with_secrets_marked(values, secret_paths)))) for values in (before, after))
+    read = ({at: v for at, v in leaves(values) if not unread_part(kinds, at)} for values in (before, after))
+    details = [f"chart: {live.chart_version} -> {release.version}"] * (live.chart_version != release.version)
+    details += _differences(*read, *texts)
+    effect = _RESTARTS[release.upstream_chart] if details else "a new revision, with the same objects"
+    details += [f"{key}: dropped, as the chart does not read it" for key in unread_values(release, live.given)]
+    return Change(release_name(live.namespace, live.name), effect, tuple(details))
+
+
+def _differences(*values: dict[tuple[str, ...], Any]) -> Iterator[str]:
+    """Takes the leaves before and after, and then the same as they may be shown."""
+    before, after, shown_before, shown_after = values
+    for at in sorted(before.keys() | after.keys()):
+        old, new, key = before.get(at), after.get(at), ".".join(at)
+        if str(old) == str(new) or old == new or (is_blank(old) and is_blank(new)):
+            continue
+        if key == "heartbeatSchedule":
+            yield f"{key}: a fixed minute of the day, where the chart reads the clock"
+        elif roots := fingerprints(new):
+            yield f"{key}: {'the same roots, with no final newline' if roots == fingerprints(old) else 'another root'}"
+        elif key == "proxyInjector.namespaceSelector.matchExpressions":
+            yield f"{key}: also leaves out, by name, {', '.join(new[-1]['values'])}" if new else f"{key}: removed"
+        else:
+            yield f"{key}: {_text(shown_before.get(at))} -> {_text(shown_after.get(at))}"
+
+
+def _text(value: Any) -> str:
+    return "not set" if is_blank(value) else "a certificate" if fingerprints(value) else shown(value)

@@ -1,0 +1,64 @@
+"""The settings under which each authority keeps the roots, and the signer, that it has."""
+
+from contextlib import suppress
+from typing import Any
+
+from cryptography import x509
+from pydantic import SecretStr
+
+from linkerd_stack import pki
+from linkerd_stack.adopt.origin import Origin
+from linkerd_stack.cluster.installation import Issuance
+from linkerd_stack.cluster.ownership import Reference
+from linkerd_stack.settings.authorities import Authority
+from linkerd_stack.settings.trust import INITIAL_ROOT
+from linkerd_stack.settings.types import format_duration, parse_duration
+
+
+def certificates_in(pem: object) -> list[x509.Certificate]:
+    """None where it is not readable PEM."""
+    with suppress(ValueError):
+        return pki.read_certificates(pem if isinstance(pem, str) else "")
+    return []
+
+
+def fingerprints(pem: object) -> set[str]:
+    return set(map(pki.fingerprint, certificates_in(pem)))
+
+
+def trust_settings(
+    authority: Authority, bundle: str, issued: Issuance, origin: Origin
+) -> tuple[dict[str, Any], SecretStr | None]:
+    """The authority's settings, and its signer's key if the stack is to hold that. Empty settings make a new root."""
+    roots = list(dict.fromkeys(certificates_in(bundle)))
+    if not roots or (authority.name != "identity" and not issued.certificate):
+        return {}, None
+    # A root that was renewed with its old key verifies the same chains, so the Issuer's own comes first.
+    signing = certificates_in(issued.signing_certificate)[:1]
+    verifying = pki.verified_path(certificates_in(issued.chain), roots)[-1:]
+    signer = next(root for root in (*signing, *verifying, *roots) if root in roots)
+    entry: dict[str, Any] = {"name": INITIAL_ROOT, "certificate": pki.to_pem(signer)}
+    others = [root for root in roots if root != signer]
+    trusted = [{"name": f"trusted-{n}", "certificate": pki.to_pem(root)} for n, root in enumerate(others, start=1)]
+    settings: dict[str, Any] = {"roots": [entry, *trusted]}
+    if not issued.certificate:
+        return settings, None
+    spec = issued.certificate["spec"]
+    settings |= _longer_lifetimes(authority, spec)
+    key = origin.keys.get(Reference("v1", "Secret", authority.namespace, authority.initial_secret))
+    if not issued.signing_secret or spec["issuerRef"]["name"] != authority.initial_issuer:
+        entry["issuerRef"] = {name: value for name, value in spec["issuerRef"].items() if value}
+    elif key and issued.signing_secret == authority.initial_secret and signing == [signer]:
+        return settings, SecretStr(key)
+    else:
+        entry["secretName"] = issued.signing_secret
+    return settings, None
+
+
+def _longer_lifetimes(authority: Authority, spec: dict[str, Any]) -> dict[str, str]:
+    """A shorter margin than the stack's is a fault to correct. A longer one is a choice."""
+    with suppress(ValueError):
+        duration, renew_before = parse_duration(spec.get("duration", "2160h")), parse_duration(spec.get("renewBefore"))
+        if renew_before > authority.trust.renew_before:
+            return {"duration": format_duration(duration), "renewBefore": format_duration(renew_before)}
+    return {}

@@ -1,0 +1,76 @@
+"""The `values` under which the stack installs a release as it is installed now."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from linkerd_stack.checks.chart_keys import is_listed, kinds_by_key
+from linkerd_stack.render.release import Release
+from linkerd_stack.render.values import leaves, merge_values, value_at
+from linkerd_stack.settings.releases import Values
+
+Location = tuple[str, ...]
+
+# Where the stack's value replaces a chart's default, these are safe in any mesh. Any other could hurt a running one:
+# a memory limit, a log format, a priority class that the platform refuses, a controller that deletes pods.
+_CORRECTIONS = ("highAvailability", "enablePodDisruptionBudget", "deploymentStrategy", "proxyInjector")
+
+
+def extra_values(release: Release, given: Values, defaults: Values) -> Values:
+    """`release` is rendered with no values of the user's. `given` and `defaults` are the installed release's."""
+    stack, written, kinds = dict(leaves(release.stack_values)), dict(leaves(given)), kinds_by_key(release)
+    kept = {
+        location: value
+        for location, value in written.items()
+        if not (is_listed(release) and unread_part(kinds, location))
+        and (value != stack[location] if location in stack else not _both_blank(location, value, defaults))
+    }
+    for location, value in stack.items():
+        is_written = any(location[:length] in written for length in range(1, len(location) + 1))
+        if (
+            not is_written
+            and location[0] not in (*_CORRECTIONS, *release.appended)
+            and not unread_part(kinds, location)
+        ):
+            default = value_at(defaults, ".".join(location))
+            kept |= {} if default == value else {location: "" if default is None else default}
+    return merge_values(*(_at(location, value) for location, value in kept.items() if not _owned(release, location)))
+
+
+def unread_values(release: Release, given: Values) -> Iterator[str]:
+    """The given values that the chart ignores."""
+    kinds = kinds_by_key(release)
+    unread = (unread_part(kinds, location) for location, _ in leaves(given) if is_listed(release))
+    return iter(dict.fromkeys(filter(None, unread)))
+
+
+def unread_part(kinds: dict[str, str], location: Location) -> str | None:
+    """The start of a location, as far as the first key that the chart does not read."""
+    for length in range(1, len(location) + 1):
+        key = ".".join(location[:length])
+        if key not in kinds or "." in location[length - 1]:
+            return key
+        if kinds[key] != "map":
+            break
+    return None
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value in ("", {}, [])
+
+
+def _both_blank(location: Location, value: Any, defaults: Any) -> bool:
+    """Whether it says nothing. An empty annotation or label says something, and no chart has a default for it."""
+    if location[-1] in ("limit", "request") or value in (None, {}):
+        for key in location:
+            defaults = defaults.get(key) if isinstance(defaults, dict) else None
+        return value == {} or (is_blank(value) and is_blank(defaults))
+    return False
+
+
+def _owned(release: Release, location: Location) -> bool:
+    key = ".".join(location) + "."
+    return any(key.startswith(f"{owned}.") or owned.startswith(key) for owned in release.owned)
+
+
+def _at(location: Location, value: Any) -> Values:
+    return {location[0]: _at(location[1:], value) if location[1:] else value}

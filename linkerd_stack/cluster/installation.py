@@ -1,0 +1,70 @@
+"""Reads how a mesh that some other tool installed is set up."""
+
+from base64 import b64decode
+from dataclasses import dataclass
+
+from linkerd_stack.cluster.certificates import certificate_in
+from linkerd_stack.cluster.client import Client, Object, api_path
+from linkerd_stack.cluster.helm import release_of
+from linkerd_stack.cluster.prerequisites import crd_path
+from linkerd_stack.render.authority import CERT_MANAGER_API
+from linkerd_stack.versions import CNI_CHART, CONTROL_PLANE_CHART, CRDS_CHART, VIZ_CHART
+
+_WORKLOADS = {
+    CONTROL_PLANE_CHART: ("deployments", "linkerd.io/control-plane-component=identity"),
+    CNI_CHART: ("daemonsets", "k8s-app=linkerd-cni"),
+    VIZ_CHART: ("deployments", "linkerd.io/extension=viz,component=tap"),
+}
+
+
+@dataclass(frozen=True)
+class Issuance:
+    """How a Secret that Linkerd mounts comes about."""
+
+    chain: str
+    """The PEM that is in it now."""
+    certificate: Object | None = None
+    """cert-manager's Certificate for it."""
+    signing_secret: str | None = None
+    """The Secret of the Certificate's Issuer, if that is a CA Issuer."""
+    signing_certificate: str = ""
+
+
+def helm_releases(client: Client) -> dict[str, tuple[str, str]]:
+    """The namespace and name of each Linkerd chart's release, going by what it installed."""
+    found = {CRDS_CHART: release_of(client.metadata(crd_path("servers.policy.linkerd.io")) or {})}
+    for chart, (plural, selector) in _WORKLOADS.items():
+        workloads = client.list(api_path("apps/v1", plural), labelSelector=selector)
+        found[chart] = next(filter(None, (release_of(workload["metadata"]) for workload in workloads)), None)
+    return {chart: release for chart, release in found.items() if release}
+
+
+def published_roots(client: Client, namespace: str) -> str:
+    """The bundle that new proxies are given."""
+    roots = client.get(api_path("v1", "configmaps", namespace, "linkerd-identity-trust-roots")) or {}
+    return str(roots.get("data", {}).get("ca-bundle.crt", ""))
+
+
+def issuance(client: Client, namespace: str, secret_name: str) -> Issuance:
+    data = (client.get(api_path("v1", "secrets", namespace, secret_name)) or {}).get("data", {})
+    # The second name is the one under the scheme linkerd.io/tls.
+    chain = b64decode(data.get("tls.crt") or data.get("crt.pem", "")).decode(errors="replace")
+    for certificate in client.list(api_path(CERT_MANAGER_API, "certificates", namespace)):
+        if certificate["spec"]["secretName"] == secret_name:
+            signing = _signing_secret(client, namespace, certificate["spec"]["issuerRef"])
+            return Issuance(chain, certificate, signing, certificate_in(client, namespace, signing) if signing else "")
+    return Issuance(chain)
+
+
+def _signing_secret(client: Client, namespace: str, reference: Object) -> str | None:
+    if reference.get("kind") not in (None, "", "Issuer") or reference.get("group") not in (None, "", "cert-manager.io"):
+        return None
+    issuer = client.get(api_path(CERT_MANAGER_API, "issuers", namespace, reference["name"])) or {}
+    name: str | None = issuer.get("spec", {}).get("ca", {}).get("secretName")
+    return name
+
+
+def cert_manager_namespace(client: Client) -> str | None:
+    selector = "app.kubernetes.io/component=controller,app.kubernetes.io/name=cert-manager"
+    controllers = client.list(api_path("apps/v1", "deployments"), labelSelector=selector)
+    return next((str(controller["metadata"]["namespace"]) for controller in controllers), None)
