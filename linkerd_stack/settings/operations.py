@@ -7,7 +7,7 @@ from pydantic import Field
 from linkerd_stack.settings.model import Model
 from linkerd_stack.settings.types import Labels, Text, matching
 
-GuardCode = Literal[
+MeshGuardCode = Literal[
     "roots-swapped",
     "root-replaced",
     "signer-not-trusted",
@@ -24,6 +24,9 @@ GuardCode = Literal[
     "networks-not-covered",
     "cni-in-use",
 ]
+PolicyGuardCode = Literal["rules-dropped-too-soon", "default-before-grants"]
+"""These are judged with the workloads, after the others."""
+GuardCode = Literal[MeshGuardCode, PolicyGuardCode]
 SeriesLabels = dict[Annotated[Text, matching(r"[a-zA-Z_][a-zA-Z0-9_]*", "a Prometheus label such as team")], Text]
 
 

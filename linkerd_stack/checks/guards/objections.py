@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from linkerd_stack.findings import Finding, error, shown, warning
-from linkerd_stack.settings.operations import Acknowledgement, GuardCode
+from linkerd_stack.settings.operations import Acknowledgement, GuardCode, MeshGuardCode
 
 _MOST_LISTED = 15
 
@@ -44,8 +45,10 @@ def judge(objections: Iterable[Objection], entries: Sequence[Acknowledgement]) -
     ]
 
 
-def stale_entries(objections: Sequence[Objection], entries: Sequence[Acknowledgement]) -> list[Finding]:
-    """Only for a caller that has run every guard."""
+def stale_entries(
+    objections: Sequence[Objection], entries: Sequence[Acknowledgement], codes: object = MeshGuardCode
+) -> list[Finding]:
+    """Only for a caller that has run every guard with one of these codes."""
     return [
         warning(
             "stale-acknowledgement",
@@ -53,7 +56,7 @@ def stale_entries(objections: Sequence[Objection], entries: Sequence[Acknowledge
             f"this run has no {entry.code} for the change {shown(entry.change)}; remove the entry.",
         )
         for index, entry in enumerate(entries)
-        if not any(each.is_passed_by(entry) for each in objections)
+        if entry.code in get_args(codes) and not any(each.is_passed_by(entry) for each in objections)
     ]
 
 

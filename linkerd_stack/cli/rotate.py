@@ -1,0 +1,83 @@
+"""`linkerd-stack rotate`."""
+
+import re
+from datetime import timedelta
+from typing import get_args
+
+import click
+
+from linkerd_stack.cli.operating import chosen_stack, progress, timeout_option, wave_size_option
+from linkerd_stack.cli.options import config_file_option, cwd_option, json_option, stack_option
+from linkerd_stack.cli.report import finish, refusals_reported
+from linkerd_stack.findings import error, errors_in
+from linkerd_stack.settings.authorities import AuthorityName, authorities
+
+
+@click.command()
+@stack_option
+@config_file_option
+@cwd_option
+@json_option
+@click.option("--authority", type=click.Choice(get_args(AuthorityName)), default="identity", show_default=True)
+@click.option("--to", metavar="NAME", help="The root to end up with. Default: the newer of two, or root-<today>.")
+@click.option("--reverse", is_flag=True, help="Go back to the old root, and remove the new one.")
+@click.option("--apply", is_flag=True, help="Take every step: edits, `pulumi up` and restarts.")
+@click.option("--dry-run", is_flag=True, help="Print the steps that are left, and change nothing.")
+@wave_size_option
+@timeout_option
+def rotate(
+    stack: str | None,
+    config_file: str | None,
+    as_json: bool,
+    authority: AuthorityName,
+    to: str | None,
+    reverse: bool,
+    apply: bool,
+    dry_run: bool,
+    wave_size: int,
+    timeout: timedelta,
+) -> None:
+    """Write the next safe edit of a root's rotation, or with --apply carry all of it through."""
+    if to is not None and reverse:
+        raise click.UsageError("--to and --reverse both choose the root to keep; give one of them.")
+    if to is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", to):
+        raise click.BadParameter("expected at most 63 lower-case letters, digits and inner hyphens.", param_hint="--to")
+
+    from linkerd_stack.operations.restart import Pace
+    from linkerd_stack.operations.rotation.drive import Rotation
+    from linkerd_stack.operations.rotation.position import Goal
+    from linkerd_stack.operations.rotation.steps import remaining_steps
+
+    pace = Pace(wave_size, timeout, progress(as_json))
+    with refusals_reported(as_json):
+        chosen = chosen_stack(stack, config_file)
+        if authority not in authorities(chosen.settings):
+            raise click.BadParameter(f"{authority} is not enabled in {chosen.file.path}.", param_hint="--authority")
+        with chosen.connect() as client:
+            rotation = Rotation(chosen, client, Goal(authority, to, reverse), pace)
+            if apply and not dry_run:
+                from linkerd_stack.operations.rotation.updates import Updates
+
+                at = rotation.carry_through(Updates(chosen.pulumi(), client, pace))
+            else:
+                at = rotation.position()
+        steps, findings, file = remaining_steps(rotation.authority, at), at.findings, chosen.file.path
+        edits = at.action == "edit" and not dry_run and not errors_in(findings)
+        if edits:
+            rotation.write_edit(at)
+            pace.say(f"Edited {file}: {steps.pop(0)}.")
+        elif at.action == "up" and not dry_run:
+            findings = [
+                *findings,
+                error("not-applied", rotation.authority.path, f"the cluster is behind {file}. {steps[0]}."),
+            ]
+    if at.action == "done":
+        pace.say(f"`{at.new}` is the signer, and no rotation is under way. To start one, name its root with --to.")
+        if apply and not dry_run:
+            pace.say(f"Commit {file}.")
+    else:
+        pace.say("\n".join(["Steps left:", *(f"  {number}. {step}" for number, step in enumerate(steps, start=1))]))
+    place = {"authority": authority, "phase": at.phase, "old": at.old, "new": at.new, "done": at.action == "done"}
+    finish(
+        list(map(rotation.stack.file.locate, findings)), as_json, **place, edited=file if edits else None, steps=steps
+    )

@@ -1,0 +1,108 @@
+"""`linkerd-stack status`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from linkerd_stack.checks.expiry import FAIL_WITHIN
+from linkerd_stack.cli.operating import chosen_stack, duration
+from linkerd_stack.cli.options import config_file_option, cwd_option, json_option, stack_option
+from linkerd_stack.cli.report import finish, refusals_reported
+
+if TYPE_CHECKING:
+    from linkerd_stack.operations.status import Status
+
+_MOST_ROWS = 30
+_COUNT = click.IntRange(min=0)
+
+
+@click.command()
+@stack_option
+@config_file_option
+@cwd_option
+@json_option
+@click.option(
+    "--min-root-days",
+    type=click.IntRange(0, 36500),
+    default=FAIL_WITHIN.days,
+    show_default=True,
+    help="Fail if a root that signs has less left.",
+)
+@click.option("--min-issued", type=duration, help="The same for issued certificates. Default: 80% of renewBefore.")
+@click.option("--max-stale-pods", type=_COUNT, help="Fail with more. Default: only warn.")
+@click.option("--max-unready-machines", type=_COUNT, help="Fail with more. Default: only warn.")
+def status(
+    stack: str | None,
+    config_file: str | None,
+    as_json: bool,
+    min_root_days: int,
+    min_issued: timedelta | None,
+    max_stale_pods: int | None,
+    max_unready_machines: int | None,
+) -> None:
+    """Show the mesh's certificates, rotations, stale pods and machines."""
+    from linkerd_stack.operations.staleness import running_mesh
+    from linkerd_stack.operations.status import Status, Thresholds
+
+    thresholds = Thresholds(timedelta(days=min_root_days), min_issued, max_stale_pods, max_unready_machines)
+    with refusals_reported(as_json):
+        chosen = chosen_stack(stack, config_file)
+        with chosen.connect() as client:
+            found = Status(running_mesh(client, chosen.settings), thresholds)
+    if not as_json:
+        click.echo("\n".join(_lines(found)))
+    finish(found.findings, as_json, stack=chosen.name, **(_as_data(found) if as_json else {}))
+
+
+def _as_data(found: "Status") -> dict[str, Any]:
+    certificates = [
+        asdict(row) | {"expires": row.expires and f"{row.expires:%Y-%m-%dT%H:%M:%SZ}", "verifies": not row.problem}
+        for row in found.certificates
+    ]
+    return {
+        "version": found.live.side.version,
+        "certificates": certificates,
+        "rotations": list(map(asdict, found.rotations)),
+        "pods": {"meshed": len(found.live.proxies), "stale": found.stale_count},
+        "staleWorkloads": list(map(vars, found.stale)),
+        "machines": {"total": found.machines, "notReady": found.unready_machines},
+    }
+
+
+def _lines(found: "Status") -> Iterator[str]:
+    from linkerd_stack.operations.status import time_left
+
+    live = found.live
+    yield f"Linkerd {live.side.version} in the namespace {live.namespace}\n"
+    rows = [("AUTHORITY", "KIND", "NAME", "CHAIN ENDS (UTC)", "LEFT", "STATE")]
+    for row in found.certificates:
+        end, left = (f"{row.expires:%Y-%m-%d %H:%M}", row.expires - live.now) if row.expires else ("-", timedelta())
+        healthy = ("signs" if row.signs else "trusted") if row.kind == "root" else "verifies"
+        state = row.problem or " under ".join([healthy, *row.roots])
+        rows.append((row.authority, row.kind, row.name, end, time_left(left) if left > timedelta() else "-", state))
+    yield from _table(rows)
+    yield ""
+    for each in found.rotations:
+        heading = f"to `{each.new}`, {len(each.steps)} steps left. Next" if each.new else "unclear"
+        yield f"Rotation of {each.authority}: {heading}: {each.steps[0]}"
+    if not found.rotations:
+        yield "Rotation: none under way"
+    yield f"Pods: {len(live.proxies)} meshed, {found.stale_count} stale"
+    yield f"Machines: {found.machines}, {len(found.unready_machines)} not ready"
+    if found.stale:
+        shown = found.stale[:_MOST_ROWS]
+        stale = [(row.workload, str(len(row.pods)), ", ".join(row.reasons), ", ".join(row.versions)) for row in shown]
+        yield ""
+        yield from _table([("WORKLOAD", "PODS", "STALE", "PROXY"), *stale])
+        if len(found.stale) > len(shown):
+            yield f"and {len(found.stale) - len(shown)} more workloads, which --json lists"
+    if found.findings:
+        yield ""
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,1 @@
+"""A root's rotation: where it stands, the edit that comes next, and carrying it through."""

@@ -1,0 +1,94 @@
+"""Carries a rotation through, one step at a time, looking at the file and the cluster anew before each."""
+
+from dataclasses import replace
+from typing import Protocol
+
+from linkerd_stack.cluster.client import Client
+from linkerd_stack.findings import Finding, Refused, error, errors_in
+from linkerd_stack.operations.restart import Pace, Restart, Scope
+from linkerd_stack.operations.rotation.edits import edited_file, replace_file
+from linkerd_stack.operations.rotation.position import LAG_CODES, Goal, Position, find_position
+from linkerd_stack.operations.rotation.steps import remaining_steps
+from linkerd_stack.operations.stack import Stack, load_stack
+from linkerd_stack.operations.staleness import running_mesh
+from linkerd_stack.settings.authorities import Authority, authorities
+
+
+class Deployer(Protocol):
+    def recover(self) -> bool: ...
+    def refuse_other_changes(self) -> None: ...
+    def up(self) -> None: ...
+
+
+class Rotation:
+    def __init__(self, stack: Stack, client: Client, goal: Goal, pace: Pace) -> None:
+        self.stack, self._client, self._goal, self._pace = stack, client, goal, pace
+
+    @property
+    def authority(self) -> Authority:
+        return authorities(self.stack.settings)[self._goal.authority]
+
+    def position(self) -> Position:
+        self.stack = load_stack(self.stack.file.path, self.stack.file.read, self.stack.name)
+        return find_position(running_mesh(self._client, self.stack.settings), self._goal)
+
+    def write_edit(self, at: Position) -> None:
+        replace_file(self.stack.file.path, edited_file(self.stack, self.authority, at))
+
+    def carry_through(self, pulumi: Deployer) -> Position:
+        """Raises Refused at a step that cannot be taken, from where another run goes on."""
+        interrupted, at = pulumi.recover(), self.position()
+        # With one root and a killed update, it is the last `up` of a rotation that has to be finished.
+        finishing = interrupted and at.is_start and not at.expired and not self._goal.to
+        self._goal = replace(self._goal, to=at.old if finishing else at.new, reverse=False)
+        at = self.position() if finishing else at
+        if at.is_start and not at.expired and not interrupted and not errors_in(at.findings):
+            pulumi.refuse_other_changes()
+        elif at.applied and not at.expired and (interrupted or not (at.is_start or at.action == "done")):
+            # The cluster may be ahead of the state, which still protects the old root or holds its key.
+            at = self._up(pulumi)
+        while at.action != "done":
+            if at.lags:
+                at = self._restart(at)
+            if errors_in(at.findings):
+                raise Refused(at.findings)
+            if at.action == "edit":
+                self._announce(at)
+                self.write_edit(at)
+            if at.action in ("edit", "up"):
+                at = self._up(pulumi)
+        return at
+
+    def _announce(self, at: Position) -> None:
+        self._pace.say(remaining_steps(self.authority, at)[0])
+
+    def _up(self, pulumi: Deployer) -> Position:
+        self._pace.say("Running `pulumi up`")
+        pulumi.up()
+        self._restarter().wait_for_control_plane()
+        at = self.position()
+        if at.action == "up":
+            message = (
+                f"after `pulumi up` the cluster still differs from {self.stack.file.path}. Run `pulumi up --refresh`, "
+                "and check that the program deploys this file's settings to this cluster."
+            )
+            raise Refused([error("not-applied", self.authority.path, message)])
+        return at
+
+    def _restarter(self) -> Restart:
+        return Restart(self._client, self.stack.settings, self._pace, Scope(self._goal.authority))
+
+    def _restart(self, at: Position) -> Position:
+        """Then waits for what ends by itself: Jobs, and pods that are being deleted."""
+        self._pace.say("Restarting stale workloads")
+        left = self._restarter().run()
+        if all(each.workload.runs_to_completion for each in left):
+            self._pace.wait(lambda: [found.message for found in _lag(self.position())])
+        at = self.position()
+        if _lag(at):
+            raise Refused([*(each.finding() for each in left), *at.findings])
+        return at
+
+
+def _lag(at: Position) -> list[Finding]:
+    return [finding for finding in errors_in(at.findings) if finding.code in LAG_CODES]

@@ -1,0 +1,69 @@
+"""Writes a rotation's three edits into the stack file."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from linkerd_stack.findings import Refused, error
+from linkerd_stack.operations.rotation.position import Position
+from linkerd_stack.operations.stack import Stack, load_stack
+from linkerd_stack.settings.authorities import Authority
+from linkerd_stack.settings.config import NAMESPACE
+from linkerd_stack.settings.files import load_file
+from linkerd_stack.settings.trust import INITIAL_ROOT
+from linkerd_stack.settings.yaml_editor import rewrite_yaml
+from linkerd_stack.settings.yaml_reader import read_yaml
+
+
+def edited_file(stack: Stack, authority: Authority, at: Position) -> bytes:
+    """Raises Refused unless the result passes the checks."""
+    path, read = stack.file.path, stack.file.read
+    file = load_file(path, read)
+    document = read_yaml(file).data or {}
+    config = dict(document.get("config") or {})
+
+    def key_of(setting: str) -> str:
+        return setting if setting in config and stack.file.project == NAMESPACE else f"{NAMESPACE}:{setting}"
+
+    setting, _, part = authority.path.partition(".")
+    written = config.get(key_of(setting))
+    # A value that Pulumi.yaml gives is replaced whole by the stack's, so it has to be copied.
+    value = written if isinstance(written, dict) else stack.file.config.mesh_data().get(setting) or {}
+    config[key_of(setting)] = value | {part: _edited(value.get(part) or {}, at)} if part else _edited(value, at)
+    keys = key_of(authority.keys_path)
+    if at.phase == "retire" and at.old in authority.keys and isinstance(config.get(keys), dict):
+        config[keys] = {name: key for name, key in config[keys].items() if name != at.old}
+        if not config[keys]:
+            del config[keys]
+    content = rewrite_yaml(file, document | {"config": config})
+    load_stack(path, lambda name: content if name == path else read(name))
+    return content
+
+
+def _edited(trust: dict[str, Any], at: Position) -> dict[str, Any]:
+    roots = trust.get("roots") or [{"name": INITIAL_ROOT}]
+    (old,) = (root for root in roots if str(root["name"]).lower() == at.old)
+    if at.phase == "trust":
+        new = {"name": at.new} | ({"validity": old["validity"]} if old.get("validity") else {})
+        return trust | {"roots": [*roots, new], "signer": at.new if at.expired else trust.get("signer") or at.old}
+    if at.phase == "sign":
+        return trust | {"signer": at.new}
+    return trust | {"roots": [root for root in roots if root is not old]}
+
+
+def replace_file(path: str, content: bytes) -> None:
+    """At once or not at all: the file may hold the only copy of a key."""
+    target = Path(path).resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".linkerd-stack-") as folder:
+            draft = Path(folder) / target.name
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as problem:
+        raise Refused([error("unwritable-file", "", f"{path} cannot be written: {problem.strerror}.")]) from None

@@ -1,0 +1,118 @@
+"""`pulumi up` for a rotation, and clearing away what a killed one has left."""
+
+import json
+import os
+import re
+import socket
+from typing import Any
+
+from linkerd_stack.automation import PulumiFailed, PulumiStack
+from linkerd_stack.cluster.client import Client, api_path
+from linkerd_stack.cluster.helm import release_records
+from linkerd_stack.findings import Refused, error
+from linkerd_stack.operations.restart import Pace
+
+_LOCK_HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
+_RELEASE = "kubernetes:helm.sh/v3:Release"
+_STACK = "pulumi:pulumi:Stack"
+
+
+class Updates:
+    def __init__(self, pulumi: PulumiStack, client: Client, pace: Pace) -> None:
+        self._pulumi, self._client, self._pace = pulumi, client, pace
+        self._refresh_nothing: list[str] = []
+        self._was_creating = False
+
+    def recover(self) -> bool:
+        """Returns whether the last update was cut short."""
+        roots = [each["urn"] for each in self._pulumi.state().get("resources") or [] if each["type"] == _STACK]
+        if not roots:
+            message = (
+                f"the stack {self._pulumi.name} has no resources, so it did not make this mesh. Check the backend."
+            )
+            raise Refused([error("no-state", "", message)])
+        self._refresh_nothing = ["refresh", "--target", roots[0], "--suppress-outputs"]
+        was_locked = self._free_the_stack()
+        # Only now: until then these could have belonged to an update that still runs.
+        pending: list[dict[str, Any]] = self._pulumi.state().get("pending_operations") or []
+        self._was_creating = any(operation["type"] == "creating" for operation in pending)
+        for resource in (operation["resource"] for operation in pending):
+            if resource["type"] == _RELEASE:
+                self._drop_unfinished_upgrade(resource["inputs"]["namespace"], resource["inputs"]["name"])
+        return was_locked or bool(pending)
+
+    def refuse_other_changes(self) -> None:
+        """A rotation runs `up` with no one to read its preview, so it must bring nothing else along."""
+        try:
+            self._pulumi.run("preview", "--expect-no-changes", "--suppress-outputs")
+        except PulumiFailed as failure:
+            if "no changes were expected" not in failure.output:
+                raise
+            message = "the stack has changes that are not applied. Review them and run `pulumi up`, then rotate."
+            raise Refused([error("pending-changes", "", message)]) from None
+
+    def up(self) -> None:
+        # What a killed update was creating may be in the cluster, though the state does not have it.
+        env = {"PULUMI_K8S_UPSERT_EXISTING_OBJECTS": "true"} if self._was_creating else {}
+        self._pulumi.run("up", "--yes", "--skip-preview", "--suppress-outputs", env=env, show=self._show)
+        if self._was_creating:
+            self._pulumi.run(*self._refresh_nothing, "--yes", "--skip-preview", "--clear-pending-creates")
+            self._was_creating = False
+
+    def _free_the_stack(self) -> bool:
+        """Breaks only a lock whose process is known to have gone, which takes being on the same host."""
+        was_locked = False
+        while holders := self._lock_holders():
+            was_locked = True
+            if os.name != "posix" or any(host != socket.gethostname() for host, _ in holders):
+                raise _locked(", ".join(f"process {pid} on {host}" for host, pid in holders))
+            if not _running(holders):
+                self._pace.say("Releasing the lock of an update that was killed")
+                self._pulumi.run("cancel", "--yes")
+                break
+            if running := self._pace.wait(lambda: _running(holders)):
+                raise _locked(", ".join(running))
+        # Pulumi Cloud has no such locks, and lists the update instead.
+        latest = json.loads(self._pulumi.run("stack", "history", "--json", "--page-size", "1")) or []
+        if any(update.get("result") == "in-progress" for update in latest):
+            raise _locked("an update in progress")
+        return was_locked
+
+    def _lock_holders(self) -> list[tuple[str, str]]:
+        try:
+            self._pulumi.run(*self._refresh_nothing, "--preview-only")
+        except PulumiFailed as failure:
+            if holders := _LOCK_HOLDER.findall(failure.output):
+                return holders
+            raise
+        return []
+
+    def _drop_unfinished_upgrade(self, namespace: str, release: str) -> None:
+        """Helm refuses to upgrade a release whose last revision never ended."""
+        for metadata in (record["metadata"] for record in release_records(self._client, namespace, release)[-1:]):
+            if metadata["labels"]["status"] == "pending-upgrade":
+                self._pace.say(f"Dropping Helm's record of the unfinished upgrade of {release}")
+                self._client.delete(api_path("v1", "secrets", namespace, metadata["name"]), metadata["uid"])
+
+    def _show(self, line: str) -> None:
+        if line.strip() and not line.startswith("@"):
+            self._pace.say(f"  {line}")
+
+
+def _locked(holder: str) -> Refused:
+    message = f"the stack is held by {holder}. If that has been killed, run `pulumi cancel`; then run this again."
+    return Refused([error("stack-locked", "", message)])
+
+
+def _running(holders: list[tuple[str, str]]) -> list[str]:
+    return [f"Pulumi's process {pid}" for _, pid in holders if _exists(int(pid))]
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True

@@ -1,0 +1,202 @@
+"""Changes what a YAML file says, and leaves every other byte of it as it is.
+
+A round-trip library would indent the whole file anew, and would carry an edit into every alias of an anchor. So the
+text is spliced, one difference at a time, and read again after each until it says exactly what is wanted.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from linkerd_stack.findings import Finding, Refused
+from linkerd_stack.settings.files import LoadedFile
+from linkerd_stack.settings.yaml_reader import read_yaml
+
+_MOST_SPLICES = 100
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off|y|n)$)[a-z][-\w]*(?::[a-z]\w*)?|\d+h", re.I | re.ASCII)
+
+Splice = tuple[int, int, str]
+
+
+@dataclass
+class _Node:
+    event: Any
+    start: int
+    end: int
+    children: list["_Node"] = field(default_factory=list)
+    """Of a map, its keys and values in turn."""
+    value: Any = None
+
+    @property
+    def is_alias(self) -> bool:
+        return isinstance(self.event, yaml.AliasEvent)
+
+    @property
+    def is_flow(self) -> bool:
+        return bool(getattr(self.event, "flow_style", False))
+
+    @property
+    def entries(self) -> dict[str, tuple["_Node", "_Node"]]:
+        pairs = zip(self.children[::2], self.children[1::2], strict=True)
+        return {key.event.value: (key, value) for key, value in pairs}
+
+    def walk(self) -> Iterator["_Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def take(self, value: Any) -> None:
+        self.value = value
+        if isinstance(self.event, yaml.MappingStartEvent) and isinstance(value, dict):
+            for key, (_, node) in self.entries.items():
+                node.take(value.get(key))
+        elif isinstance(value, list):
+            for node, item in zip(self.children, value, strict=False):
+                node.take(item)
+
+
+def rewrite_yaml(file: LoadedFile, wanted: dict[str, Any]) -> bytes:
+    """Raises Refused where it cannot."""
+    mark = codecs.BOM_UTF8 if file.content.startswith(codecs.BOM_UTF8) else b""
+    try:
+        text = file.content.decode("utf-8-sig")
+        for _ in range(_MOST_SPLICES):
+            data = read_yaml(LoadedFile(file.path, text.encode())).data
+            if data == wanted:
+                return mark + text.encode()
+            start, end, new = _Text(text, data).first_splice(wanted)
+            text = text[:start] + new.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[end:]
+        problem = "its layout is too unusual"
+    except UnicodeDecodeError:
+        problem = "it is not UTF-8"
+    except Refused:
+        problem = "its layout is too unusual"
+    message = f"this file was left as it is, because {problem}. Make the edit by hand: `rotate --dry-run` says which."
+    raise Refused([Finding("cannot-edit", "error", "", message, file.path)])
+
+
+class _Text:
+    def __init__(self, text: str, data: Any) -> None:
+        self.text = text
+        self.lines = [0, *(found.end() for found in _LINE_BREAK.finditer(text)), len(text)]
+        events = yaml.parse(text, yaml.CSafeLoader)
+        roots = (self._node(event, events) for event in events if isinstance(event, yaml.NodeEvent))
+        self.root = next((root for root in roots if root.end > root.start), None)
+        if self.root:
+            self.root.take(data)
+
+    def _node(self, event: Any, events: Iterator[Any]) -> _Node:
+        start, end = (self.lines[mark.line] + mark.column for mark in (event.start_mark, event.end_mark))
+        node = _Node(event, start, start + len(self.text[start:end].rstrip()))
+        if isinstance(event, yaml.CollectionStartEvent):
+            while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+                node.children.append(self._node(inner, events))
+            closing: Any = inner.end_mark
+            node.end = self.lines[closing.line] + closing.column if node.is_flow else node.children[-1].end
+        return node
+
+    def first_splice(self, wanted: Any) -> Splice:
+        if not self.root:
+            end = len(self.text)
+            return end, end, ("\n" if self.text and not self.text.endswith("\n") else "") + _block(wanted, 0)[1:] + "\n"
+        return self._change(self.root, wanted, None)
+
+    def _change(self, node: _Node, new: Any, indent: int | None) -> Splice:
+        """`indent` is that of the node's key, if block style may follow it."""
+        if shared := self._unshare([node]):
+            return shared
+        old = node.value
+        if isinstance(node.event, yaml.MappingStartEvent) and isinstance(new, dict) and node.children:
+            if splice := self._change_map(node, new):
+                return splice
+        elif isinstance(node.event, yaml.SequenceStartEvent) and isinstance(new, list) and node.children:
+            if new[: len(old)] == old:
+                return self._add(node, [new[len(old)]])
+            for index, item in enumerate(node.children):
+                if new and new == old[:index] + old[index + 1 :]:
+                    return self._remove(node, item, item)
+        if node.start == node.end and indent is not None and isinstance(new, dict | list) and new:
+            end = self._line_end(node.end)
+            return end, end, _block(new, indent + 2)
+        space = "" if self.text[node.start - 1 : node.start] in (" ", "\t", "") else " "
+        return self._unshare(list(node.walk())) or (node.start, node.end, space + _flow(new))
+
+    def _change_map(self, node: _Node, new: dict[str, Any]) -> Splice | None:
+        old, entries = node.value, node.entries
+        for name, value in new.items():
+            if name in old and old[name] == value:
+                continue
+            if name not in entries:
+                return self._add(node, {name: value})
+            key, child = entries[name]
+            return self._change(child, value, None if node.is_flow else self._column(key.start))
+        gone = next(name for name in old if name not in new)
+        # An entry that a merge key brings can only go with the whole map.
+        return self._remove(node, *entries[gone]) if gone in entries and len(entries) > 1 else None
+
+    def _add(self, node: _Node, more: dict[str, Any] | list[Any]) -> Splice:
+        first, last = node.children[0], node.children[-1]
+        if node.is_flow:
+            return last.end, last.end, f", {_flow(more)[1:-1]}"
+        indent = self._column(self._dash(node, first) if isinstance(more, list) else first.start)
+        end = self._line_end(last.end)
+        return end, end, _block(more, indent)
+
+    def _remove(self, node: _Node, first: _Node, last: _Node) -> Splice:
+        if shared := self._unshare([*first.walk(), *last.walk()]):
+            return shared
+        if node.is_flow:
+            if after := re.match(r"\s*, *", self.text[last.end :]):
+                return first.start, last.end + after.end(), ""
+            before = re.search(r",\s*$", self.text[node.start : first.start])
+            return (node.start + before.start() if before else first.start), last.end, ""
+        start = self._dash(node, first) if first is last else first.start
+        line_break = _LINE_BREAK.search(self.text, last.end)
+        return start - self._column(start), line_break.end() if line_break else len(self.text), ""
+
+    def _unshare(self, nodes: list[_Node]) -> Splice | None:
+        """Writes out one alias of these nodes, so that it keeps its value when they change."""
+        assert self.root
+        anchors: dict[str, _Node] = {}
+        for each in self.root.walk():
+            if each.is_alias and any(anchors.get(each.event.anchor) is node for node in nodes):
+                return each.start, each.end, _flow(anchors[each.event.anchor].value)
+            if each.event.anchor and not each.is_alias:
+                anchors[each.event.anchor] = each
+        return None
+
+    def _dash(self, sequence: _Node, item: _Node) -> int:
+        start = sequence.start - self._column(sequence.start)
+        *_, last = re.finditer(r"^ *-(?=\s)", self.text[start : item.start + 1], re.MULTILINE)
+        return start + last.end() - 1
+
+    def _column(self, index: int) -> int:
+        return index - max(start for start in self.lines[:-1] if start <= index)
+
+    def _line_end(self, index: int) -> int:
+        found = _LINE_BREAK.search(self.text, index)
+        return found.start() if found else len(self.text)
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+
+
+def _block(value: Any, indent: int) -> str:
+    """With a line break before each line."""
+    if not value or not isinstance(value, dict | list):
+        return f" {_flow(value)}"
+    margin = "\n" + " " * indent
+    if isinstance(value, list):
+        return "".join(f"{margin}- {_block(item, indent + 2).lstrip()}" for item in value)
+    return "".join(f"{margin}{_flow(key)}:{_block(item, indent + 2)}" for key, item in value.items())
