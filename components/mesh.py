@@ -31,6 +31,7 @@ class LinkerdMesh(MeshComponent):
     def __init__(self, name: str, settings: SettingsInput = None, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("LinkerdMesh", name, settings, opts)
         self.outputs: dict[str, Any] = {}
+        self.viz: Viz | None = None
         if self.settings.enabled:
             self.checked.require(self._preflight())
             self._install()
@@ -40,7 +41,7 @@ class LinkerdMesh(MeshComponent):
 
     def _install(self) -> None:
         name, settings, checked = self.name, self.settings, self.checked
-        self.namespace = self.cert_manager = self.crds = self.cni = self.viz = None
+        self.namespace = self.cert_manager = self.crds = self.cni = None
         if settings.control_plane.create_namespace:
             opts = self._child(protect=settings.protect)
             self.namespace = self._object("namespace", control_plane_namespace(settings), opts)
@@ -71,8 +72,6 @@ class LinkerdMesh(MeshComponent):
             trust_bundle=self.identity_issuer.verified_bundle,
             webhook_bundle=self.webhook_certificates.verified_bundle,
         )
-        if settings.viz.enabled:
-            self.viz = Viz(f"{name}-viz", checked, self._child(), after=(self.control_plane, self.cert_manager))
 
     def _add_members(self) -> None:
         name, checked, witness = self.name, self.checked, self.identity_issuer.certificates[0]
@@ -80,6 +79,9 @@ class LinkerdMesh(MeshComponent):
         # After the workloads, whose grants must be there before a machine that denies by default.
         after = self._child(self.control_plane, self.workloads)
         self.external_workloads = ExternalWorkloads(f"{name}-machines", checked, after, witness=witness)
+        if self.settings.viz.enabled:
+            needs = (self.cert_manager, self.control_plane, self.workloads)
+            self.viz = Viz(f"{name}-viz", checked, self._child(), after=needs)
 
     @property
     def authorities(self) -> list[CertificateAuthority]:

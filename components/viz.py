@@ -2,8 +2,10 @@
 
 import pulumi
 
-from linkerd_stack.program import SettingsInput
+from linkerd_stack.findings import error
+from linkerd_stack.program import Refusal, SettingsInput
 from linkerd_stack.render.viz import viz_namespace, viz_release
+from linkerd_stack.render.viz_scrapes import scrape_policies
 
 from .authority import CertificateAuthority
 from .base import MeshComponent
@@ -11,7 +13,10 @@ from .certificates import Certificates
 
 
 class Viz(MeshComponent):
-    """`after` is the control plane and cert-manager. See CertificateAuthority for why that is not `depends_on`."""
+    """`after` is cert-manager, the control plane and the namespaces to scrape.
+
+    See CertificateAuthority for why that is not `depends_on`.
+    """
 
     def __init__(
         self,
@@ -22,6 +27,8 @@ class Viz(MeshComponent):
         after: tuple[pulumi.Resource | None, ...] = (),
     ) -> None:
         super().__init__("Viz", name, settings, opts)
+        if not self.settings.viz.enabled:
+            raise Refusal([error("missing-setting", "viz.enabled", "set this to true to use the Viz component.")])
         self.namespace = None
         if self.settings.viz.create_namespace:
             self.namespace = self._object("namespace", viz_namespace(self.settings), self._child(*after))
@@ -31,4 +38,9 @@ class Viz(MeshComponent):
         self.certificates = Certificates(f"{name}-certificates", self.trust, self._child())
         release = viz_release(self.settings, self.certificates.verified_bundle)
         self.release = self._release(release, self._child(self.certificates))
+        self.scrape_policies = [
+            each
+            for policies in scrape_policies(self.settings)
+            for each in self._in_order(policies, self.namespace, *after)
+        ]
         self.register_outputs({})

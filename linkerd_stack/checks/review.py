@@ -4,7 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from linkerd_stack.checks import installation, machines, stack, trust, values, versions, webhooks, workloads
+from linkerd_stack.checks import (
+    alerts,
+    installation,
+    machines,
+    stack,
+    trust,
+    values,
+    versions,
+    viz,
+    webhooks,
+    workloads,
+)
 from linkerd_stack.checks.expiry import ROOT_EXPIRING
 from linkerd_stack.findings import Finding, Refused, errors_in, setting_path
 from linkerd_stack.settings import MeshSettings
@@ -13,7 +24,7 @@ from linkerd_stack.settings.files import ReadFile
 from linkerd_stack.settings.parse import Parsed, parse_settings
 from linkerd_stack.settings.stack_file import StackFile, read_stack_file
 
-_CHECKS = (versions, installation, trust, values, webhooks, machines, workloads)
+_CHECKS = (versions, installation, trust, values, webhooks, machines, workloads, viz, alerts)
 
 
 @dataclass
@@ -77,6 +88,9 @@ def _rests_on_a_default(finding: Finding, parsed: Parsed) -> bool:
     for location in parsed.defaulted:
         path, parent = setting_path(location), setting_path(location[:-1])
         if f"{finding.path}.".startswith((f"{path}.", f"{path}[")) or not location:
+            return True
+        is_in_an_item = len(location) > 2 and isinstance(location[1], int)
+        if is_in_an_item and finding.path.startswith(setting_path(location[:2])):
             return True
         if parent and parent in (finding.path, finding.path.rpartition(".")[0]):
             return True

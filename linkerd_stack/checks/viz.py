@@ -1,0 +1,16 @@
+"""Whether viz's Prometheus can reach the proxies."""
+
+from collections.abc import Iterator
+
+from linkerd_stack.findings import Finding, warning
+from linkerd_stack.render.viz_scrapes import denying_pods, scraper
+from linkerd_stack.settings import MeshSettings
+
+
+def check(settings: MeshSettings) -> Iterator[Finding]:
+    if settings.viz.enabled and not scraper(settings) and (namespaces := {pods[0] for pods in denying_pods(settings)}):
+        message = (
+            f"proxies in {', '.join(sorted(namespaces))} deny by default, and so refuse your Prometheus's scrapes. "
+            "Mesh it, and name its service account in viz.prometheusServiceAccount."
+        )
+        yield warning("scrapes-denied", "viz.prometheusUrl", message)
