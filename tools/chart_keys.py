@@ -1,4 +1,4 @@
-"""Writes the list of chart values that the checks accept.
+"""Writes the list of chart values that the checks accept, and that of their defaults for `diff`.
 
     python -m tools.chart_keys CHARTS
 
@@ -16,6 +16,8 @@ import yaml
 
 from linkerd_stack import versions
 from linkerd_stack.checks.chart_keys import KEY_LIST
+from linkerd_stack.diff.chart_defaults import DEFAULTS_LIST, checksum
+from linkerd_stack.render.values import leaves
 
 _LINKERD_CHARTS = (versions.CRDS_CHART, versions.CNI_CHART, versions.CONTROL_PLANE_CHART, versions.VIZ_CHART)
 _REFERENCE = re.compile(r"\.Values((?:\)?\.[A-Za-z_]\w*)+)")
@@ -82,12 +84,15 @@ def chart_keys(chart: Path) -> dict[str, str]:
     }
 
 
+def _charts(folder: Path) -> list[tuple[str, Path]]:
+    linkerd = [(v.name, folder / v.name / chart) for v in versions.VERSIONS for chart in _LINKERD_CHARTS]
+    return [*linkerd, (versions.CERT_MANAGER_VERSION, folder / "cert-manager" / versions.CERT_MANAGER_CHART)]
+
+
 def key_list(folder: Path) -> dict[str, dict[str, str]]:
     """For each chart and key: its kind, then the versions that have it."""
-    sources = [(v.name, folder / v.name / chart) for v in versions.VERSIONS for chart in _LINKERD_CHARTS]
-    sources.append((versions.CERT_MANAGER_VERSION, folder / "cert-manager" / versions.CERT_MANAGER_CHART))
     listed: dict[str, dict[str, str]] = {}
-    for version, chart in sources:
+    for version, chart in _charts(folder):
         entries = listed.setdefault(chart.name, {})
         for key, kind in chart_keys(chart).items():
             earlier_kind, *earlier = entries.get(key, kind).split()
@@ -95,5 +100,17 @@ def key_list(folder: Path) -> dict[str, dict[str, str]]:
     return listed
 
 
+def defaults_list(folder: Path) -> dict[str, dict[str, str]]:
+    """For each chart, key and checksum of a default: the versions that have it."""
+    listed: dict[str, dict[str, str]] = {}
+    for version, chart in _charts(folder):
+        entries = listed.setdefault(chart.name, {})
+        for location, default in leaves(yaml.safe_load((chart / "values.yaml").read_bytes())):
+            entry = f"{'.'.join(location)} {checksum(default)}"
+            entries[entry] = f"{entries.get(entry, '')} {version}".lstrip()
+    return listed
+
+
 if __name__ == "__main__":
-    KEY_LIST.write_text(json.dumps(key_list(Path(sys.argv[1])), indent=0, sort_keys=True) + "\n")
+    for path, make in ((KEY_LIST, key_list), (DEFAULTS_LIST, defaults_list)):
+        path.write_text(json.dumps(make(Path(sys.argv[1])), indent=0, sort_keys=True) + "\n")

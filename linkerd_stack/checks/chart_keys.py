@@ -15,9 +15,13 @@ def _key_list() -> dict[str, dict[str, str]]:
     return dict(json.loads(KEY_LIST.read_bytes()))
 
 
+def listed_version(release: Release) -> str:
+    return CERT_MANAGER_VERSION if release.upstream_chart == CERT_MANAGER_CHART else release.mesh.version.name
+
+
 def kinds_by_key(release: Release) -> dict[str, str]:
     """The kind of each dotted key: `map` has only the listed keys below it, and `any` is not looked into."""
-    version = CERT_MANAGER_VERSION if release.upstream_chart == CERT_MANAGER_CHART else release.mesh.version.name
+    version = listed_version(release)
     entries = ((key, entry.split()) for key, entry in _key_list()[release.upstream_chart].items())
     return {key: kind for key, (kind, *versions) in entries if version in versions}
 

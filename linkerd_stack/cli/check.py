@@ -3,6 +3,7 @@
 import click
 
 from linkerd_stack.checks.review import review_stack_file
+from linkerd_stack.cli.github import annotation
 from linkerd_stack.cli.options import (
     chosen_files,
     config_file_option,
@@ -12,6 +13,7 @@ from linkerd_stack.cli.options import (
     stack_option,
 )
 from linkerd_stack.cli.report import finish, refusals_reported
+from linkerd_stack.findings import errors_in
 
 
 @click.command()
@@ -19,11 +21,15 @@ from linkerd_stack.cli.report import finish, refusals_reported
 @config_file_option
 @cwd_option
 @json_option
-def check(stack: str | None, config_file: str | None, as_json: bool) -> None:
+@click.option("--github", is_flag=True, help="Print annotations for GitHub Actions, on the lines at fault.")
+def check(stack: str | None, config_file: str | None, as_json: bool, github: bool) -> None:
     """Find what is wrong with one stack file, or with all of them."""
     with refusals_reported(as_json):
         files = chosen_files(stack, config_file)
     findings = list(dict.fromkeys(found for file in files for found in review_stack_file(file, read_project).findings))
     if not findings and not as_json:
         click.echo(f"No findings in {', '.join(files)}.")
+    if github and not as_json:
+        click.echo("".join(map(annotation, findings)), nl=False)
+        raise SystemExit(1 if errors_in(findings) else 0)
     finish(findings, as_json, files=files)

@@ -43,7 +43,7 @@ def registry_values(chart: str, settings: MeshSettings) -> Values:
     images = _chart_images(chart, settings) if settings.image_registry else []
     return nested(
         {
-            secrets: [{"name": name} for name in settings.image_pull_secrets] or None,
+            secrets: [{"name": name} for name in sorted(set(settings.image_pull_secrets))] or None,
             **{image.repository_value: mirrored(image.repository, settings) for image in images},
         }
     )

@@ -22,9 +22,14 @@ class Config:
     def mesh_data(self) -> dict[str, Any]:
         """The `linkerd:` keys as plain data, ready to parse."""
         prefix = f"{NAMESPACE}:"
-        return {
-            key.removeprefix(prefix): _decode(key, text) for key, text in self.values.items() if key.startswith(prefix)
-        }
+        return {key.removeprefix(prefix): self.decoded(key) for key in self.values if key.startswith(prefix)}
+
+    def decoded(self, key: str) -> Any:
+        text = self.values.get(key, "")
+        if text[:1] in ("{", "[") and key != f"{NAMESPACE}:chartsPassword":
+            with suppress(ValueError, RecursionError):
+                return json.loads(text)
+        return text or None
 
     def is_secret(self, setting: str) -> bool:
         return f"{NAMESPACE}:{setting}" in self.secret_keys
@@ -67,10 +72,3 @@ def _is_misspelt(namespace: str) -> bool:
         and len(set(namespace.lower()) ^ set(NAMESPACE)) <= 2
         and bool(did_you_mean(namespace, [NAMESPACE]))
     )
-
-
-def _decode(key: str, text: str) -> Any:
-    if text[:1] in ("{", "[") and key != f"{NAMESPACE}:chartsPassword":
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    return text or None

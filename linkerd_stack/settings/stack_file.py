@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -24,13 +25,19 @@ class StackFile:
     read: ReadFile
     config: Config = field(default_factory=Config)
     findings: list[Finding] = field(default_factory=list)
-    imports_environment: bool = False
-    """Whether Pulumi ESC adds configuration that is not in the file."""
+    environment: Any = None
+    """What it imports from Pulumi ESC, which adds configuration that is not in the file."""
+    ciphertexts: dict[str, str] = field(default_factory=dict)
+    """Of each secret, by its full key and path."""
     _sources: dict[str, tuple[Document, str]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).stem.removeprefix("Pulumi.")
+
+    @property
+    def imports_environment(self) -> bool:
+        return bool(self.environment)
 
     def locate(self, finding: Finding) -> Finding:
         """The finding with the file and line of its setting."""
@@ -57,6 +64,7 @@ class StackFile:
         namespace, _, name = key.partition(":")
         if isinstance(value, dict) and value.keys() == {"secure"}:
             self.config.secret_keys.add(key)
+            self.ciphertexts[setting_path((key, *location))] = str(value["secure"])
             if namespace == NAMESPACE and name in RELEASE_SETTINGS and location[:1] != ("values",):
                 self.findings.append(misplaced_secret(setting_path((name, *location))))
             return ENCRYPTED
@@ -85,7 +93,7 @@ def read_stack_file(path: str, read: ReadFile) -> StackFile:
             hint = did_you_mean(section, _SECTIONS) or " Indent it under `config:`."
             message = f"Pulumi ignores {shown(section)} at the top of a stack file.{hint}"
             stack.findings.append(_problem(document, (section,), "unknown-setting", message))
-    stack.imports_environment = bool(document.data.get("environment"))
+    stack.environment = document.data.get("environment")
     for key, value in _config_of(document).items():
         stack._add(document, key, value)
     return stack
@@ -99,8 +107,12 @@ def stack_folder(read: ReadFile) -> PurePosixPath:
 def stack_files(project: Path, read: ReadFile) -> dict[str, str]:
     """The path of each stack's file, by the stack's name."""
     folder = stack_folder(read)
-    paths = sorted(path for suffix in ("yaml", "yml") for path in (project / folder).glob(f"Pulumi.*.{suffix}"))
-    return {path.stem.removeprefix("Pulumi."): str(folder / path.name) for path in paths}
+    return named_stacks(folder, (path.name for path in (project / folder).glob("Pulumi.*")))
+
+
+def named_stacks(folder: PurePosixPath, file_names: Iterable[str]) -> dict[str, str]:
+    matches = (re.fullmatch(r"Pulumi\.(.+)\.ya?ml", name) for name in sorted(file_names, reverse=True))
+    return dict(sorted({match[1]: str(folder / match[0]) for match in matches if match}.items()))
 
 
 def _read_project(read: ReadFile) -> Document:

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from linkerd_stack.checks.chart_keys import KEY_LIST, kinds_by_key
+from linkerd_stack.diff.chart_defaults import DEFAULTS_LIST
 from linkerd_stack.render.images import images_of
 from linkerd_stack.render.releases import releases
 from linkerd_stack.render.values import leaves, value_at
@@ -19,7 +20,7 @@ from linkerd_stack.versions import VERSIONS
 from tests.lab.commands import lab_environment
 from tests.lab.programs import CHECKOUT
 from tests.support import deploy, root, signing
-from tools.chart_keys import key_list
+from tools.chart_keys import defaults_list, key_list
 
 EVERYTHING = {"certManager": {"install": True}, "viz": {"enabled": True}}
 NAMES = [version.name for version in VERSIONS]
@@ -56,6 +57,7 @@ def of_kind(objects, kind):
 def test_the_key_list_is_that_of_the_charts(charts):
     folders = [charts(name) for name in (*NAMES, "cert-manager")]
     assert key_list(folders[0].parent) == json.loads(KEY_LIST.read_text())
+    assert defaults_list(folders[0].parent) == json.loads(DEFAULTS_LIST.read_text())
 
 
 def test_the_key_list_has_upstreams_keys(upstream):

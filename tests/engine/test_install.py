@@ -105,7 +105,7 @@ def test_ha_on_three_nodes(lab, tmp_path):
     stack.preview("--refresh", "--expect-no-changes")
 
     elsewhere = shutil.copytree(stack.dir, tmp_path / "another-checkout", symlinks=True)
-    stack.pulumi("up", "--yes", "--expect-no-changes", cwd=elsewhere)
+    stack.pulumi("up", "--stack=prod", "--yes", "--expect-no-changes", cwd=elsewhere)
 
     assert "protect" in text(stack.pulumi("destroy", "--yes", check=False))
     stack.configure(settings | {"enabled": False})

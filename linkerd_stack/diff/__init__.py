@@ -1,0 +1,1 @@
+"""What a change of settings does to a mesh, worked out with no cluster."""

@@ -1,0 +1,47 @@
+"""The steps of a rotation. A skipped one is the guards' to refuse."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from linkerd_stack.checks.guards.sides import names, side_of
+from linkerd_stack.checks.guards.trust_change import TrustChange
+from linkerd_stack.diff.reasons import DISRUPTIVE, SAFE, Reason
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.authorities import Authority, authorities
+
+SETTINGS = ("trust", "webhook_trust", "trust_keys", "webhook_trust_keys", "viz_trust_keys")
+
+
+def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
+    old, new = authorities(before), authorities(after)
+    old_sides, new_sides = side_of(before).trust, side_of(after).trust
+    for name in (name for name in new if name in old):
+        yield from _steps(TrustChange(old_sides[name], new_sides[name], datetime.now(UTC)), name == "identity")
+        yield from _generated_roots(old[name], new[name])
+
+
+def _steps(change: TrustChange, is_identity: bool) -> Iterator[Reason]:
+    path = change.after.path
+    then = ". Then run `linkerd-stack restart`" if is_identity else ""
+    if change.added:
+        yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 1 of 3: {names(change.added)} joins the bundle{then}")
+    if change.moves_signer:
+        move = f"the signer moves from {names(change.before.signers)} to {names(change.after.signers)}"
+        yield Reason(
+            DISRUPTIVE, "trust", f"{path}, rotation step 2 of 3: {move}, if all that runs trusts it by now{then}"
+        )
+    if change.leaving:
+        leave = f"{names(change.leaving)} leaves the bundle, if no live certificate chains to it"
+        yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 3 of 3: {leave}{then}")
+
+
+def _generated_roots(before: Authority, after: Authority) -> Iterator[Reason]:
+    kept = {root.name: root for root in after.trust.roots if root.generated}
+    for root in before.trust.roots:
+        if root.generated and root.name not in kept:
+            message = f"the generated root `{root.name}` of {before.path} is deleted for good, with its key"
+            yield Reason(DISRUPTIVE, "deleted or replaced", message, f"root {before.name}-{root.name}")
+        elif root.generated and root.validity != kept[root.name].validity:
+            yield Reason(
+                SAFE, "trust", f"{after.path}: `validity` has no effect on `{root.name}`, which exists already"
+            )

@@ -1,0 +1,69 @@
+"""What traits and namespace settings change on workloads, Services and namespaces, apart from access."""
+
+from collections.abc import Iterator, Mapping
+
+from linkerd_stack.diff.objects import by_name, changed_fields
+from linkerd_stack.diff.reasons import DISRUPTIVE, SAFE, Reason
+from linkerd_stack.findings import shown
+from linkerd_stack.render.traits.annotations import Annotated, annotated_members
+from linkerd_stack.render.traits.desired import Desired
+from linkerd_stack.render.traits.patches import Target, workload_target
+from linkerd_stack.render.traits.policies import RATE_LIMIT, SERVER
+from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.workload_types import DAEMONIZED
+
+SETTINGS = ("namespaces", "workloads", "workloads_file", "workload_types", "traits")
+
+_HARMLESS = ("retry.linkerd.io/",)
+
+
+def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
+    members = annotated_members(before), annotated_members(after)
+    old, new = Desired.of(before, members[0]), Desired.of(after, members[1])
+    for name in sorted(set(new.namespaces) - set(old.namespaces)):
+        yield Reason(SAFE, "objects", f"Namespace {name} is created, if it is not there")
+    for name in sorted(set(old.namespaces) - set(new.namespaces)):
+        yield Reason(SAFE, "objects", f"the stack lets go of Namespace {name}, which stays")
+    rolling = _rolling([*members[0], *members[1]])
+    for target in sorted(old.patches.keys() | new.patches.keys()):
+        if changes := annotation_changes(old.patches.get(target, {}), new.patches.get(target, {})):
+            yield _patched(target, changes, target in rolling)
+    yield from _policy_objects(old, new)
+
+
+def annotation_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [
+        f"{key}={shown(new[key])}" if key in new else f"{key} removed"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _rolling(members: list[Annotated]) -> set[Target]:
+    """The workloads whose pods are replaced when their template changes."""
+    return {workload_target(each.member) for each in members if each.member.type.has(DAEMONIZED)}
+
+
+def _patched(target: Target, changes: list[str], rolls: bool) -> Reason:
+    what = ", ".join(changes)
+    if rolls:
+        return Reason(DISRUPTIVE, "restarts now", f"{target.place} ({target.kind}), for {what}", target.place)
+    if target.template or target.kind == "Namespace":
+        return Reason(DISRUPTIVE, "at the next restart", f"new pods of {target} get {what}")
+    verdict = SAFE if all(change.startswith(_HARMLESS) for change in changes) else DISRUPTIVE
+    return Reason(verdict, "objects", f"{target} gets {what}, at once and with no restart")
+
+
+def _policy_objects(before: Desired, after: Desired) -> Iterator[Reason]:
+    """Who they admit is told under access. Here is what else they do."""
+    old, new = by_name(before.objects), by_name(after.objects)
+    for name in sorted(old.keys() | new.keys()):
+        if name not in new:
+            yield Reason(SAFE, "deleted or replaced", f"{name} is deleted", name)
+        elif name not in old:
+            yield Reason(DISRUPTIVE if new[name]["kind"] == RATE_LIMIT else SAFE, "objects", f"{name} is created")
+        elif old[name] != new[name]:
+            kind, fields = new[name]["kind"], changed_fields(old[name], new[name])
+            reshaped = kind == SERVER and set(fields) - {"spec.accessPolicy", "apiVersion"}
+            verdict = DISRUPTIVE if kind == RATE_LIMIT or reshaped else SAFE
+            yield Reason(verdict, "objects", f"{name} changes in {', '.join(fields)}")
