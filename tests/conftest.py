@@ -2,9 +2,12 @@
 
 import os
 import re
+import secrets
+import shutil
 import tempfile
 from collections import defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -21,10 +24,11 @@ REQUIRED = set(os.environ.get("LINKERD_STACK_REQUIRE", "").replace(",", " ").spl
 def pytest_configure(config):
     if unknown := REQUIRED - TIERS:
         raise pytest.UsageError(f"LINKERD_STACK_REQUIRE names {sorted(unknown)}; the tiers are {sorted(TIERS)}")
-    home = tempfile.TemporaryDirectory(prefix="lab-home-")
-    environment = mock.patch.dict(os.environ, isolated_environment(home.name), clear=True)
+    # Made only if a tool writes there, so that a killed run leaves no folder.
+    home = Path(tempfile.gettempdir(), f"lab-home-{secrets.token_hex(8)}")
+    environment = mock.patch.dict(os.environ, isolated_environment(home), clear=True)
     environment.start()
-    config.add_cleanup(home.cleanup)
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     config.add_cleanup(environment.stop)
 
 

@@ -46,7 +46,7 @@ def start(command, **options):
 
 
 def kill(process, signal_number=signal.SIGKILL):
-    """Signals a program from `start`, with its children."""
+    """Signals the process group of a program from `start`."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal_number)
 

@@ -72,8 +72,9 @@ class Sandbox:
 
     def daemon(self, name, *args, **options):
         """Starts a program that runs as long as the sandbox does, and logs under `name`."""
+        env = self.env | {"GOGC": "300"}  # Go's servers start faster with fewer collections.
         with self.log_file(name).open("w") as log:
-            self._daemons[name] = self.start(*args, stdout=log, stderr=log, **options)
+            self._daemons[name] = self.start(*args, env=env, stdout=log, stderr=log, **options)
 
     def log_file(self, name):
         return self.dir / "logs" / f"{name}.log"
