@@ -7,6 +7,7 @@ from linkerd_stack.testing import Deployment, Resource
 _CLASSES = {
     "PrivateKey": "tls.PrivateKey",
     "SelfSignedCert": "tls.SelfSignedCert",
+    "RandomId": "random.RandomId",
     "RandomInteger": "random.RandomInteger",
     "Release": "k8s.helm.v3.Release",
 }

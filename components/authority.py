@@ -3,11 +3,13 @@
 from base64 import b64encode
 
 import pulumi
+import pulumi_random as random
 import pulumi_tls as tls
 
 from linkerd_stack import pki
 from linkerd_stack.checks.expiry import expiry_findings
 from linkerd_stack.checks.review import for_deployment
+from linkerd_stack.findings import error
 from linkerd_stack.program import SettingsInput
 from linkerd_stack.program.objects import KubernetesObject
 from linkerd_stack.program.outputs import as_secret, value_or_none
@@ -41,6 +43,7 @@ class CertificateAuthority(MeshComponent):
         """Each root's PEM."""
         self.secrets: dict[str, KubernetesObject] = {}
         self.issuers: dict[str, KubernetesObject] = {}
+        self._generated_keys: dict[str, pulumi.Output[str]] = {}
         self.checked.require(self._check_generated_roots())
         for root in self.authority.trust.roots:
             self._add(root)
@@ -71,13 +74,10 @@ class CertificateAuthority(MeshComponent):
             self.issuers[root.name] = self._object(f"{root.name}-issuer", root_issuer(self.authority, root), opts)
 
     def _generate(self, root: Root, protect: bool) -> tuple[pulumi.Output[str], pulumi.Output[str]]:
-        # Any change to either resource would replace the root. A new root takes a new name.
-        opts = self._child(protect=protect, ignore_changes=["validityPeriodHours"])
-        key = tls.PrivateKey(
-            f"{self.name}-{root.name}-key", algorithm="ECDSA", ecdsa_curve="P256", opts=self._child(protect=protect)
-        )
+        name = f"{self.name}-{root.name}"
+        key = tls.PrivateKey(f"{name}-key", algorithm="ECDSA", ecdsa_curve="P256", opts=self._child(protect=protect))
         certificate = tls.SelfSignedCert(
-            f"{self.name}-{root.name}-certificate",
+            f"{name}-certificate",
             private_key_pem=key.private_key_pem,
             is_ca_certificate=True,
             allowed_uses=["cert_signing", "crl_signing"],
@@ -86,9 +86,18 @@ class CertificateAuthority(MeshComponent):
                 common_name=self.authority.root_common_name,
                 organizational_unit=None if root.name == INITIAL_ROOT else root.name,
             ),
-            opts=opts,
+            opts=self._child(protect=protect, ignore_changes=["validityPeriodHours"]),
         )
-        return pulumi.Output.unsecret(certificate.cert_pem), key.private_key_pem
+        # The tls provider signs a certificate anew once it has expired, which would revive a root unasked.
+        # This resource only remembers the first one.
+        pin = random.RandomId(
+            f"{name}-pin",
+            byte_length=1,
+            keepers={"certificate": pulumi.Output.unsecret(certificate.cert_pem)},
+            opts=self._child(protect=protect, ignore_changes=["keepers"]),
+        )
+        self._generated_keys[root.name] = key.private_key_pem
+        return pin.keepers.apply(lambda kept: (kept or {})["certificate"]), key.private_key_pem
 
     def _supplied(self, root: Root) -> pulumi.Output[str]:
         """Public even if it came as a secret, since only its certificates are kept."""
@@ -109,11 +118,17 @@ class CertificateAuthority(MeshComponent):
 
     async def _check_generated_roots(self) -> None:
         """The offline checks cannot see these."""
-        known = await self.known_roots()
-        expiries = {name: pki.read_certificates(pem)[0].not_valid_after_utc for name, pem in known.items() if pem}
+        known = {name: pki.read_certificates(pem)[0] for name, pem in (await self.known_roots()).items() if pem}
+        ending = expiry_findings(self.authority, {name: each.not_valid_after_utc for name, each in known.items()})
         roots = enumerate(self.authority.trust.roots)
-        paths = [f"{self.authority.path}.roots[{index}]" for index, root in roots if root.generated]
-        report(found for found in for_deployment(expiry_findings(self.authority, expiries)) if found.path in paths)
+        paths = {root.name: f"{self.authority.path}.roots[{index}]" for index, root in roots if root.generated}
+        findings = [found for found in for_deployment(ending) if found.path in paths.values()]
+        for name, path in paths.items():
+            key = await value_or_none(self._generated_keys[name])
+            if key and name in known and pki.read_private_key(key).public_key() != known[name].public_key():
+                message = f"the key of `{name}` was replaced. Restore the state; a new root takes a new name."
+                findings.append(error("key-mismatch", path, message))
+        report(findings)
 
 
 def _summary(pem: str) -> dict[str, str]:

@@ -15,7 +15,7 @@ MAX_PREVIEW_BYTES = 256 * 1024 * 1024
 
 _REPLACES = ("replace", "create-replacement", "delete-replaced", "import-replacement")
 _CHANGES_NOTHING = ("same", "read", "refresh")
-_ROOT_PART = re.compile(r"(.*)-(key|certificate|secret)")
+_ROOT_PART = re.compile(r"(.*)-(key|certificate|pin|secret)")
 
 
 @dataclass(frozen=True)

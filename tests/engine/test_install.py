@@ -213,3 +213,29 @@ def test_without_a_cluster_a_preview_passes_and_bad_input_is_refused_whole(lab):
     stack.configure(SMALL | {"hA": True, "trust": {"renewBefore": "1h"}})
     refusal = text(stack.preview(check=False))
     assert "unknown-setting" in refusal and "renewal-too-late" in refusal and "Traceback" not in refusal
+
+
+# No setting gives a root that has already ended, so this shortens it behind the settings' back.
+SHORT_LIVED = """
+import pulumi
+from components import CertificateAuthority
+
+def shorten(args):
+    if args.name == "ca-old-certificate":
+        return pulumi.ResourceTransformResult({**args.props, "validityPeriodHours": 0}, args.opts)
+
+pulumi.runtime.register_resource_transform(shorten)
+roots = [{"name": "old"}, {"name": "new"}]
+authority = CertificateAuthority("ca", {"protect": False, "trust": {"roots": roots, "signer": "new"}})
+pulumi.export("bundle", authority.bundle)
+"""
+
+
+def test_a_generated_root_is_not_revived_when_it_has_expired(lab, shared_cluster):
+    stack = lab.stack(shared_cluster, program=SHORT_LIVED)
+    stack.up()
+    bundle = stack.outputs()["bundle"]
+    again = text(stack.up())
+    assert "replaced" in again and "root `old` expired" in again
+    assert stack.outputs()["bundle"] == bundle
+    stack.destroy()

@@ -14,7 +14,8 @@ config:
     - {{name: db, namespace: shop, ports: [{{port: 5432}}], machinesFile: ../fleets/{name}.yaml}}
 """
 MESH = "urn:pulumi:prod::linkerd::linkerd:index:LinkerdMesh$"
-ROOT = f"{MESH}linkerd:index:CertificateAuthority$tls:index/selfSignedCert:SelfSignedCert::linkerd-identity-initial-certificate"
+CERTIFICATE = "tls:index/selfSignedCert:SelfSignedCert::linkerd-identity-initial-certificate"
+ROOT = f"{MESH}linkerd:index:CertificateAuthority${CERTIFICATE}"
 
 
 def git(folder, *arguments):
