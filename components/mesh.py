@@ -72,6 +72,8 @@ class LinkerdMesh(MeshComponent):
             trust_bundle=self.identity_issuer.verified_bundle,
             webhook_bundle=self.webhook_certificates.verified_bundle,
         )
+        if settings.viz.enabled:
+            self.viz = Viz(f"{name}-viz", checked, self._child(), after=(self.cert_manager, self.control_plane))
 
     def _add_members(self) -> None:
         name, checked, witness = self.name, self.checked, self.identity_issuer.certificates[0]
@@ -79,9 +81,6 @@ class LinkerdMesh(MeshComponent):
         # After the workloads, whose grants must be there before a machine that denies by default.
         after = self._child(self.control_plane, self.workloads)
         self.external_workloads = ExternalWorkloads(f"{name}-machines", checked, after, witness=witness)
-        if self.settings.viz.enabled:
-            needs = (self.cert_manager, self.control_plane, self.workloads)
-            self.viz = Viz(f"{name}-viz", checked, self._child(), after=needs)
 
     @property
     def authorities(self) -> list[CertificateAuthority]:

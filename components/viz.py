@@ -5,7 +5,7 @@ import pulumi
 from linkerd_stack.findings import error
 from linkerd_stack.program import Refusal, SettingsInput
 from linkerd_stack.render.viz import viz_namespace, viz_release
-from linkerd_stack.render.viz_scrapes import scrape_policies
+from linkerd_stack.render.viz_scrapes import own_scrape_policies
 
 from .authority import CertificateAuthority
 from .base import MeshComponent
@@ -13,7 +13,7 @@ from .certificates import Certificates
 
 
 class Viz(MeshComponent):
-    """`after` is cert-manager, the control plane and the namespaces to scrape.
+    """`after` is cert-manager and the control plane.
 
     See CertificateAuthority for why that is not `depends_on`.
     """
@@ -38,9 +38,5 @@ class Viz(MeshComponent):
         self.certificates = Certificates(f"{name}-certificates", self.trust, self._child())
         release = viz_release(self.settings, self.certificates.verified_bundle)
         self.release = self._release(release, self._child(self.certificates))
-        self.scrape_policies = [
-            each
-            for policies in scrape_policies(self.settings)
-            for each in self._in_order(policies, self.namespace, *after)
-        ]
+        self.scrape_policies = self._in_order(own_scrape_policies(self.settings), self.namespace, *after)
         self.register_outputs({})

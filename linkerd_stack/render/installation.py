@@ -10,7 +10,7 @@ from linkerd_stack.render.crds import crds_marker, crds_release
 from linkerd_stack.render.external_workload_crd import admission_policy, custom_resource_definition
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.viz import viz_namespace
-from linkerd_stack.render.viz_scrapes import scrape_policies
+from linkerd_stack.render.viz_scrapes import own_scrape_policies
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.authorities import Authority, authorities
 from linkerd_stack.settings.trust import ENCRYPTED
@@ -39,7 +39,7 @@ def installed_objects(settings: MeshSettings) -> Iterator[Object]:
         yield from cni.cni_network_policies(settings).values()
     if settings.viz.enabled and settings.viz.create_namespace:
         yield viz_namespace(settings)
-    yield from (each for policies in scrape_policies(settings) for each in policies.values())
+    yield from own_scrape_policies(settings).values()
     for authority in authorities(settings).values():
         yield from _authority_objects(authority)
 

@@ -1,9 +1,9 @@
 """Policies that let Prometheus scrape proxies which deny by default. Any other default admits it already."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from linkerd_stack.render.objects import Object, kubernetes_object
-from linkerd_stack.render.traits.annotations import annotated_members
+from linkerd_stack.render.traits.annotations import Annotated
 from linkerd_stack.render.traits.policies import API_VERSIONS, AUTHORIZATION, GROUP, SERVER
 from linkerd_stack.settings import MeshSettings
 
@@ -17,11 +17,11 @@ def scraper(settings: MeshSettings) -> str | None:
     return viz.prometheus_service_account or (None if viz.prometheus_url else f"{viz.namespace}/prometheus")
 
 
-def denying_pods(settings: MeshSettings) -> Iterator[tuple[str, str, Object]]:
-    """A namespace, a name and a selector for each set of pods that would refuse a scrape."""
-    workloads = [each for each in annotated_members(settings) if not each.member.is_machines]
+def denying_pods(settings: MeshSettings, everyone: Iterable[Annotated]) -> Iterator[tuple[str, str, Object]]:
+    """A namespace, a name and a selector for each set of pods, outside viz's own, that would refuse a scrape."""
+    workloads = [each for each in everyone if not each.member.is_machines]
     declared = {name: own.default_inbound_policy for name, own in settings.namespaces.items()}
-    known = {settings.viz.namespace, *declared, *(each.member.namespace for each in workloads)}
+    known = {*declared, *(each.member.namespace for each in workloads)} - {settings.viz.namespace}
     denying = {name for name in known if (declared.get(name) or settings.default_inbound_policy) == "deny"}
     for namespace in sorted(denying):
         yield namespace, _NAME, _MESHED_PODS
@@ -30,10 +30,18 @@ def denying_pods(settings: MeshSettings) -> Iterator[tuple[str, str, Object]]:
             yield each.member.namespace, f"{_NAME}-{each.member.name}", {"matchLabels": dict(each.member.selector)}
 
 
-def scrape_policies(settings: MeshSettings) -> list[dict[str, Object]]:
-    """For each set of pods its objects by role, the grant first."""
-    account = scraper(settings) if settings.viz.enabled else None
-    return [_policies(settings, account, *pods) for pods in denying_pods(settings)] if account else []
+def scrape_objects(settings: MeshSettings, everyone: Iterable[Annotated]) -> list[Object]:
+    """Written with the traits' policies, as their namespaces may not exist yet."""
+    if not settings.viz.enabled or not (account := scraper(settings)):
+        return []
+    return [each for pods in denying_pods(settings, everyone) for each in _policies(settings, account, *pods).values()]
+
+
+def own_scrape_policies(settings: MeshSettings) -> dict[str, Object]:
+    """For viz's own proxies: by role, the grant first."""
+    if not settings.viz.enabled or settings.default_inbound_policy != "deny" or not (account := scraper(settings)):
+        return {}
+    return _policies(settings, account, settings.viz.namespace, _NAME, _MESHED_PODS)
 
 
 def _policies(settings: MeshSettings, account: str, namespace: str, name: str, pods: Object) -> dict[str, Object]:
@@ -43,8 +51,6 @@ def _policies(settings: MeshSettings, account: str, namespace: str, name: str, p
     server = {"podSelector": pods, "port": settings.proxy.ports.admin, "proxyProtocol": "HTTP/1"}
     server_version = API_VERSIONS[SERVER][max(0, 16 - settings.version.minor)]
     return {
-        f"{namespace}/{name}-grant": kubernetes_object(
-            API_VERSIONS[AUTHORIZATION][0], AUTHORIZATION, name, namespace, spec=grant
-        ),
-        f"{namespace}/{name}-server": kubernetes_object(server_version, SERVER, name, namespace, spec=server),
+        "scrape-grant": kubernetes_object(API_VERSIONS[AUTHORIZATION][0], AUTHORIZATION, name, namespace, spec=grant),
+        "scrape-server": kubernetes_object(server_version, SERVER, name, namespace, spec=server),
     }
