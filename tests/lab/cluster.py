@@ -48,6 +48,8 @@ class Cluster:
             "--service-account-key-file=server.key",
             "--service-account-signing-key-file=server.key",
             "--allow-privileged",
+            # An older etcd cannot stream lists, and some clients then poll ever more slowly.
+            "--feature-gates=WatchList=false",
             # Webhooks are dialled at their pods, since nothing answers at a Service's address.
             "--enable-aggregator-routing",
             *flags,
