@@ -48,7 +48,7 @@ def single_chart_refusal() -> Refused:
     message = (
         "this mesh comes from the single `linkerd2` chart of Linkerd 2.11 or before, and the stack starts at 2.14. "
         "First move it to the charts linkerd-crds and linkerd-control-plane as Linkerd's upgrade notice for 2.12 says "
-        "(relabel its objects; replacing the release would delete the mesh), then upgrade to 2.13 and 2.14, keeping "
+        "(annotate its objects; replacing the release would delete the mesh), then upgrade to 2.13 and 2.14, keeping "
         "the root. docs/adopt.md has the steps."
     )
     return Refused([error("version-too-old", "", message)])

@@ -6,11 +6,12 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from linkerd_stack.findings import setting_path
 from linkerd_stack.settings.trust import ENCRYPTED
 from linkerd_stack.settings.yaml_reader import Location
 
 _SECRET_NAME = re.compile(r"passw|token|credential|authorization|secret$|(api|access|secret|private).?key|keypem", re.I)
-_SECRET_TEXT = re.compile(r"PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@")
+_SECRET_TEXT = re.compile(r"PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@|(password|token|secret)\W{0,2}[=:]", re.I)
 
 
 def with_secrets_marked(value: Any, paths: Collection[str] = (), location: Location = ()) -> Any:
@@ -22,13 +23,19 @@ def with_secrets_marked(value: Any, paths: Collection[str] = (), location: Locat
         if isinstance(text := value.get("value"), str) and text and _SECRET_NAME.search(str(value.get("name"))):
             value = value | {"value": SecretStr(text)}
         return {key: with_secrets_marked(item, paths, (*location, key)) for key, item in value.items()}
+    name = next(part for part in reversed(location) if isinstance(part, str))
+    if type(value) is int and re.search("passw(or)?d$", name, re.I):
+        return SecretStr(str(value))
     if not isinstance(value, str) or not value:
         return value
-    dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location) + "."
-    named = any(
-        not path or dotted.startswith((f".{path}.", f".{path}[")) for path in (p.replace("\\", "") for p in paths)
-    )
-    return SecretStr(value) if named or _SECRET_NAME.search(str(location[-1])) or _SECRET_TEXT.search(value) else value
+    is_secret = _SECRET_NAME.search(name) or _SECRET_TEXT.search(value) or any(_is_under(location, p) for p in paths)
+    return SecretStr(value) if is_secret else value
+
+
+def _is_under(location: Location, path: str) -> bool:
+    """`path` is as Helm's --set takes it, with a backslash before each dot that is part of a key."""
+    path = path.replace("\\", "")
+    return not path or f"{setting_path(location)}.".startswith((f"{path}.", f"{path}["))
 
 
 def secrets_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:

@@ -25,13 +25,9 @@ def extra_values(release: Release, given: Values, defaults: Values) -> Values:
         and (value != stack[location] if location in stack else not _both_blank(location, value, defaults))
     }
     for location, value in stack.items():
-        is_written = any(location[:length] in written for length in range(1, len(location) + 1))
-        if (
-            not is_written
-            and location[0] not in (*_CORRECTIONS, *release.appended)
-            and not unread_part(kinds, location)
-        ):
-            default = value_at(defaults, ".".join(location))
+        key, is_written = ".".join(location), any(location[: end + 1] in written for end in range(len(location)))
+        if key in kinds and not is_written and location[0] not in (*_CORRECTIONS, *release.appended):
+            default = value_at(defaults, key)
             kept |= {} if default == value else {location: "" if default is None else default}
     return merge_values(*(_at(location, value) for location, value in kept.items() if not _owned(release, location)))
 

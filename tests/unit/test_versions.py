@@ -6,6 +6,7 @@ import yaml
 from linkerd_stack import versions
 from linkerd_stack.render.values import value_at
 from linkerd_stack.versions import VERSIONS, find_version
+from tests.lab.programs import CHECKOUT
 
 CHARTS = (versions.CRDS_CHART, versions.CONTROL_PLANE_CHART, versions.CNI_CHART, versions.VIZ_CHART)
 
@@ -64,3 +65,11 @@ def test_the_table_agrees_with_the_charts(version, charts):
     assert (cni["image"]["version"], cni.get("iptablesMode")) == (version.cni_image, version.iptables_mode)
     assert viz["prometheus"]["image"]["tag"] == version.prometheus_image
     assert viz["namespaceMetadata"]["image"]["tag"] == version.extension_init_image
+
+
+def test_the_manual_has_the_same_table():
+    manual = (CHECKOUT / "docs" / "versions.md").read_text()
+    for version in VERSIONS:
+        floor, repository = "{}.{}".format(*version.kubernetes), version.repository.rpartition("/")[2]
+        row = [version.name, version.tag, floor, repository, *map(version.chart_version, CHARTS)]
+        assert f"| {' | '.join(row)} |" in manual
