@@ -1,16 +1,19 @@
 """Pulumi's configuration in the form that a program receives it, whether from the engine or from a stack file."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from linkerd_stack.findings import Finding, did_you_mean, error
+from linkerd_stack.findings import Finding, did_you_mean, error, setting_path
 from linkerd_stack.settings.parse import SECRET_SETTINGS
 
 NAMESPACE = "linkerd"
 RELEASE_SETTINGS = ("certManager", "crds", "controlPlane", "cni", "viz")
+
+_REWRITTEN_DATE = re.compile(r"\d{4}-\S+ \d\d:\d\d:\d\d(\.\d+)? [-+]\d{4} [-+\w]+")
 
 
 @dataclass
@@ -45,6 +48,17 @@ class Config:
                 yield unencrypted(name)
             elif self.is_secret(name) and name not in SECRET_SETTINGS + RELEASE_SETTINGS:
                 yield misplaced_secret(name)
+            if namespace == NAMESPACE and _REWRITTEN_DATE.search(text):
+                yield from _dates(self.decoded(key), (name,))
+
+
+def _dates(value: Any, location: tuple[str | int, ...]) -> Iterator[Finding]:
+    if isinstance(value, dict | list):
+        for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _dates(item, (*location, part))
+    elif isinstance(value, str) and _REWRITTEN_DATE.fullmatch(value):
+        message = f"Pulumi rewrites a date without quotes, as {value!r}; put it in quotes."
+        yield error("unquoted-date", setting_path(location), message)
 
 
 def unencrypted(path: str) -> Finding:

@@ -12,7 +12,7 @@ from linkerd_stack.settings.config import NAMESPACE, RELEASE_SETTINGS, Config, m
 from linkerd_stack.settings.files import ReadFile, load_file
 from linkerd_stack.settings.parse import SECRET_SETTINGS
 from linkerd_stack.settings.trust import ENCRYPTED
-from linkerd_stack.settings.yaml_reader import Document, Location, read_yaml
+from linkerd_stack.settings.yaml_reader import Document, Location, Timestamp, read_yaml
 
 PROJECT_FILE = "Pulumi.yaml"
 _SECTIONS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
@@ -52,15 +52,15 @@ class StackFile:
         return replace(finding, file=document.file, line=document.line_of(location))
 
     def _add(self, document: Document, written_key: str, value: Any) -> None:
-        key = written_key if ":" in written_key else f"{self.project}:{written_key}"
+        key = written_key.replace(":config:", ":", 1) if ":" in written_key else f"{self.project}:{written_key}"
         if key in self._sources and self._sources[key][0] is document:
             message = f"`{written_key}` and `{self._sources[key][1]}` are the same setting; keep one of them."
             self.findings.append(_problem(document, ("config", written_key), "duplicate-key", message))
         self._sources[key] = (document, written_key)
         self.config.secret_keys.discard(key)
-        self.config.values[key] = _as_pulumi_text(self._hide_secrets(key, value, ()))
+        self.config.values[key] = _as_pulumi_text(self._as_pulumi_reads(key, value, ()))
 
-    def _hide_secrets(self, key: str, value: Any, location: Location) -> Any:
+    def _as_pulumi_reads(self, key: str, value: Any, location: Location) -> Any:
         namespace, _, name = key.partition(":")
         if isinstance(value, dict) and value.keys() == {"secure"}:
             self.config.secret_keys.add(key)
@@ -69,12 +69,14 @@ class StackFile:
                 self.findings.append(misplaced_secret(setting_path((name, *location))))
             return ENCRYPTED
         if isinstance(value, dict):
-            return {part: self._hide_secrets(key, item, (*location, part)) for part, item in value.items()}
+            return {part: self._as_pulumi_reads(key, item, (*location, part)) for part, item in value.items()}
         if isinstance(value, list):
-            return [self._hide_secrets(key, item, (*location, index)) for index, item in enumerate(value)]
+            return [self._as_pulumi_reads(key, item, (*location, index)) for index, item in enumerate(value)]
         if namespace == NAMESPACE and name in SECRET_SETTINGS and location and value:
             self.findings.append(unencrypted(setting_path((name, *location))))
-        return value
+        if isinstance(value, Timestamp):
+            return f"{value[:10]} 00:00:00 +0000 UTC"  # Near enough, since the checks refuse any text of this form.
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def read_stack_file(path: str, read: ReadFile) -> StackFile:

@@ -25,6 +25,23 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64}|[1-9][0-9]{0,19})")
 _OCTAL = re.compile(r"[-+]?0[0-7]{0,22}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]{1,200}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+_TIMESTAMP = re.compile(
+    r"\d{4}-\d\d?-\d\d?([Tt]\d\d?:\d\d?:\d\d?(\.\d+)?(Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(\.\d+)?)?"
+)
+_TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+_NO_BREAK_SPACE = "There is a no-break space here, as in text copied from a web page; type a plain space"
+# What people leave in a file, and the parser's own words do not name.
+_CAUSES = {
+    rb"^\s*```": "Remove the ``` lines around the text",
+    rb"\xc2\xa0": _NO_BREAK_SPACE,
+    rb"^ *\t": "Indent with spaces, not tabs",
+    rb"^\s*//": "A comment starts with #, not //",
+    rb"^(<{7}|={7}|>{7})": "Resolve the merge conflict",
+}
+
+
+class Timestamp(str):
+    """A date or time without quotes."""
 
 
 @dataclass
@@ -47,7 +64,10 @@ def read_yaml(file: LoadedFile) -> Document:
         return reader.read()
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else None
-        reader.refuse("invalid-yaml", f"not valid YAML: {problem.problem} {problem.context or ''}".strip(), line)
+        nearby = file.content.splitlines()[max(0, (line or 0) - 2) : line]
+        causes = [cause for pattern, cause in _CAUSES.items() if any(re.search(pattern, text) for text in nearby)]
+        message = f"not valid YAML: {problem.problem} {problem.context or ''}".strip()
+        reader.refuse("invalid-yaml", ". ".join([message, *causes]), line)
     except yaml.reader.ReaderError as problem:
         line = file.content.count(b"\n", 0, problem.position) + 1
         reader.refuse("invalid-yaml", f"not readable as text: {problem.reason}. Save it as UTF-8", line)
@@ -58,6 +78,8 @@ def _plain_value(text: str) -> Any:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
         return text
+    if _TIMESTAMP.fullmatch(text):
+        return Timestamp(text)
     digits = text.replace("_", "")
     if _INTEGER.fullmatch(digits):
         return int(digits, 0)
@@ -111,8 +133,7 @@ class _Reader:
         values_before, deepest_before, self.deepest = self.values, self.deepest, 0
         self._count(1, len(location), event)
         if isinstance(event, yaml.ScalarEvent):
-            typed = event.implicit[0] or event.tag not in (None, "!", "tag:yaml.org,2002:str")
-            data = _plain_value(event.value) if typed else event.value
+            data = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             data = self._sequence(location)
         else:
@@ -121,6 +142,14 @@ class _Reader:
             self.anchors[event.anchor] = (data, self.values - values_before, self.deepest - len(location))
         self.deepest = max(self.deepest, deepest_before)
         return data
+
+    def _scalar(self, event: Any) -> Any:
+        line = event.start_mark.line + 1
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str", *_TYPED_TAGS):
+            self.refuse("invalid-yaml", f"the tag {shown(event.tag)} means nothing here; write the value itself", line)
+        if event.implicit[0] and ":\xa0" in event.value:
+            self.refuse("invalid-yaml", _NO_BREAK_SPACE, line)
+        return _plain_value(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
 
     def _sequence(self, location: Location) -> list[Any]:
         items: list[Any] = []
@@ -138,6 +167,8 @@ class _Reader:
             if not isinstance(event, yaml.ScalarEvent):
                 self.refuse("invalid-yaml", "expected text as a key", line)
             key = event.value
+            if "\xa0" in key:
+                self.refuse("invalid-yaml", _NO_BREAK_SPACE, line)
             here = (*location, key)
             if key in entries:
                 message = f"the key {shown(key)} is already on line {self.document.lines[here]}; keep one of them"

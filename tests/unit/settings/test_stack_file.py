@@ -112,3 +112,20 @@ def test_limits(review):
         (OPEN + f"  linkerd:controlPlane: {{values: {{podAnnotations: {{a: {'x' * 140_000}}}}}}}", "config-too-large"),
     ]:
         assert [finding.code for finding in review(content).errors] == [code]
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (f"```yaml\n{OPEN}```\n", "Remove the ```"),
+        (OPEN + "  kubernetes:context\xa0: prod\n", "no-break space"),
+        (OPEN + "  kubernetes:context:\xa0prod\n  ha: true\n", "no-break space"),
+        (OPEN + "\tha: true\n", "not tabs"),
+        (OPEN + "<<<<<<< HEAD\n  ha: true\n", "merge conflict"),
+        (OPEN + "  ha: !Ref HighAvailability\n", "the tag '!Ref'"),
+        (OPEN + "  controlPlane: {values: {podLabels: {since: 2027-01-02}}}\n", "put it in quotes"),
+    ],
+)
+def test_a_message_names_what_was_left_in_the_file(review, content, says):
+    (finding,) = review(content).errors
+    assert says in finding.message and finding.line

@@ -1,0 +1,59 @@
+"""The offline reader and the real Pulumi CLI arrive at the same configuration, or both say what is wrong."""
+
+import json
+
+import pytest
+
+from linkerd_stack.checks.review import review_stack_file
+from linkerd_stack.checks.stack import MAX_CONFIG_BYTES
+from linkerd_stack.settings.config import Config
+from linkerd_stack.settings.files import files_in
+from linkerd_stack.settings.stack_file import read_stack_file
+
+TYPED = """\
+config:
+  version: 2.20  # é
+  linkerd:ha: False
+  linkerd:whole: 1.0
+  linkerd:blank:
+  kubernetes:config:context: prod
+  linkerd:a: &a {octal: 010, hex: 0x1F, grouped: 1_000, word: yes, time: 12:30, none: ~, tagged: !!str 5, 7: seven}
+  linkerd:b: {word: mine, <<: *a, list: [1e3, 1.50, "2027-01-02", 2027-01-02, null, {}]}
+  linkerd:pem: |
+    one
+      two
+"""
+SAVED = {
+    "clean": str.encode,
+    "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+}
+
+
+@pytest.fixture(scope="module")
+def stack(module_lab):
+    stack = module_lab.stack(None, program='import os\nopen("seen.json", "w").write(os.environ["PULUMI_CONFIG"])')
+    stack.salt = next(line for line in stack.file.read_text().splitlines() if line.startswith("encryptionsalt"))
+    return stack
+
+
+def decoded(config):
+    return {key: config.decoded(key) for key in config.values}
+
+
+@pytest.mark.parametrize("save", SAVED)
+def test_both_read_the_same(stack, save):
+    stack.file.write_bytes(SAVED[save](f"{TYPED}{stack.salt}\n"))
+    ours = read_stack_file(stack.file.name, files_in(stack.dir)).config
+    stack.preview()
+    theirs = Config(json.loads((stack.dir / "seen.json").read_text()))
+    assert decoded(ours) == decoded(theirs)
+    assert [(each.code, each.path) for each in theirs.findings()] == [("unquoted-date", "b.list[3]")]
+
+
+@pytest.mark.parametrize(("spare", "fits"), [(100, True), (-100, False)])
+def test_the_size_limit_is_pulumis(stack, spare, fits):
+    text = "x" * (MAX_CONFIG_BYTES - spare)
+    stack.file.write_text(f"config:\n  other:text: {text}\n{stack.salt}\n")
+    assert (stack.preview(check=False).returncode == 0) == fits
+    assert (review_stack_file(stack.file.name, files_in(stack.dir)).errors == []) == fits
