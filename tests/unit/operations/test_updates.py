@@ -1,0 +1,40 @@
+"""A rotation breaks no lock that may still be someone's. The engine tier has it break a dead one."""
+
+import os
+import socket
+from datetime import timedelta
+
+import pytest
+
+from linkerd_stack.automation import PulumiFailed
+from linkerd_stack.findings import Refused
+from linkerd_stack.operations.restart import Pace
+from linkerd_stack.operations.rotation.updates import Updates
+
+
+class BusyStack:
+    name = "prod"
+
+    def __init__(self, holder):
+        self.holder, self.commands = holder, []
+
+    def state(self):
+        return {"resources": [{"type": "pulumi:pulumi:Stack", "urn": "urn"}]}
+
+    def run(self, command, *args):
+        self.commands.append(command)
+        if command == "refresh" and self.holder:
+            raise PulumiFailed(
+                command, f"the stack is currently locked\n  s3://lock.json: created by {self.holder} at noon"
+            )
+        return '[{"result": "in-progress"}]'
+
+
+@pytest.mark.parametrize(
+    "holder", ["ci@another-host (pid 4194000)", f"me@{socket.gethostname()} (pid {os.getpid()})", None]
+)
+def test_a_stack_that_may_be_in_use_is_left_locked(holder):
+    stack = BusyStack(holder)
+    with pytest.raises(Refused, match="stack-locked"):
+        Updates(stack, None, Pace(timeout=timedelta())).recover()
+    assert "cancel" not in stack.commands
