@@ -3,14 +3,13 @@
 import asyncio
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
-from pulumi import dynamic
 
 from linkerd_stack.cluster.client import Client
 from linkerd_stack.cluster.kubeconfig import ClusterError, Target
-from linkerd_stack.cluster.machine_provider import MISPLACED, ClaimProvider, MachinesProvider
 from linkerd_stack.cluster.machines import misplaced
 from linkerd_stack.findings import error
 from linkerd_stack.program import SettingsInput
@@ -27,21 +26,15 @@ from linkerd_stack.settings.machines import MachineGroup
 
 from .base import MeshComponent
 
-Moves = dict[tuple[str, str], str]
-
-
-class MachineClaim(dynamic.Resource, module="linkerd", name="MachineClaim"):
-    pass
-
-
-class Machines(dynamic.Resource, module="linkerd", name="Machines"):
-    pass
+Moves = dict[str, str]
+"""The names of machines, by `namespace/group`."""
 
 
 class ExternalWorkloads(MeshComponent):
     """`groups` and `services` are by `namespace/name`. The namespaces and the CRD must be there first.
 
     `witness` is any object of the same provider, by which our own client proves that it has reached that cluster.
+    `after` holds back only the machines, where `depends_on` would also delay the start of their provider.
     """
 
     def __init__(
@@ -51,12 +44,14 @@ class ExternalWorkloads(MeshComponent):
         opts: pulumi.ResourceOptions | None = None,
         *,
         witness: KubernetesObject | None = None,
+        after: Sequence[pulumi.Resource | None] = (),
     ) -> None:
         super().__init__("ExternalWorkloads", name, settings, opts)
-        self.groups: dict[str, Machines] = {}
+        self.groups: dict[str, pulumi.CustomResource] = {}
         self.services: dict[str, KubernetesObject] = {}
         if self.settings.enabled and self.settings.external_workloads:
             self._owner = f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
+            self._after = after
             self._access = cluster_access(self, witness or self._own_witness())
             self._moves = awaited(self._find_moves())
             for group in self.settings.external_workloads:
@@ -67,21 +62,29 @@ class ExternalWorkloads(MeshComponent):
         name = f"linkerd-stack-machines-{hashlib.sha256(self._owner.encode()).hexdigest()[:10]}"
         namespace = min(group.namespace for group in self.settings.external_workloads)
         data = {"purpose": f"Lets {self._owner} tell this cluster from others. Do not delete it."}
-        return self._object("witness", kubernetes_object("v1", "ConfigMap", name, namespace, data=data), self._child())
+        # It owns nothing, so its deletion need not wait for the garbage collector.
+        annotations = {"pulumi.com/deletionPropagationPolicy": "background"}
+        witness = kubernetes_object("v1", "ConfigMap", name, namespace, None, annotations, data=data)
+        return self._object("witness", witness, self._child())
 
     def _add(self, group: MachineGroup) -> None:
+        # Not at the top: a mesh with no machines need not pay for importing Pulumi's dynamic providers.
+        from linkerd_stack.cluster import machine_provider as dynamic
+
         key = f"{group.namespace}/{group.name}"
+        name = f"{self.name}-{key}"
         place = {"access": self._access, "owner": self._owner, "namespace": group.namespace, "group": group.name}
-        claim = MachineClaim(ClaimProvider(), f"{self.name}-{key}", dict(place), self._gated(self._child()))
+        claim = dynamic.MachineClaim(dynamic.ClaimProvider(), name, dict(place), self._gated(self._child()))
         inputs: dict[str, Any] = {
             **place,
             # Replacing the claim removes the machines, and its new ID then has them written again.
             "claim": claim.id,
             "template": group_template(self.settings, group),
             "machines": self._lines(group),
-            MISPLACED: self._moves.apply(lambda moves: moves.get((group.namespace, group.name))),
+            dynamic.MISPLACED: self._moves.apply(lambda moves: moves.get(key)),
         }
-        self.groups[key] = Machines(MachinesProvider(), f"{self.name}-{key}", inputs, self._gated(self._child()))
+        opts = self._gated(self._child(*self._after))
+        self.groups[key] = dynamic.Machines(dynamic.MachinesProvider(), name, inputs, opts)
         if service := group_service(self.settings, group):
             # Named after the Service, which can then outlast a new name for its group.
             role = f"{group.namespace}/{service['metadata']['name']}"
@@ -111,7 +114,7 @@ def _moves_in(target: Target, settings: MeshSettings) -> Moves:
         declared[group.namespace][group.name] = inventory_of(group).machines
     with Client(target) as client:
         return {
-            (namespace, group): " ".join(sorted(names))
+            f"{namespace}/{group}": " ".join(sorted(names))
             for namespace, groups in declared.items()
             for group, names in misplaced(client, namespace, groups).items()
         }

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from time import sleep
 from typing import Any, Self
+from urllib.parse import urlencode
 
 import httpx2 as httpx
 from lightkube import ConfigError
@@ -28,6 +29,10 @@ class ApiError(ClusterError):
         is_status = response.headers.get("content-type", "").startswith("application/json")
         self.status: Object = response.json() if is_status else {"message": response.text.strip()[:200]}
         super().__init__(f"{response.request.method} {response.url.path}: {self.code} {self.status.get('message')}")
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _content(response: httpx.Response) -> Object:
@@ -79,14 +84,14 @@ class Client:
         """Raises ApiError for an answer that is not a success, and ClusterError for no answer."""
         content = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json", **(headers or {})}
-        params = {name: value for name, value in params.items() if value is not None}
+        query = urlencode({name: _as_text(value) for name, value in params.items() if value is not None})
         dropped, signed_in_again = 0, False
         for attempt in range(_ATTEMPTS):
             http, last = self._http, attempt == _ATTEMPTS - 1
             try:
-                response = http.request(
-                    method, path, content=content, headers=headers, params=params, extensions=self._extensions
-                )
+                # Joined here, because httpx would parse it three times, and that is a third of a request's work.
+                url = f"{str(http.base_url).rstrip('/')}{path}{query and '?'}{query}"
+                response = http.request(method, url, content=content, headers=headers, extensions=self._extensions)
             except httpx.TransportError as problem:
                 dropped += 1
                 if last or dropped > 2 or not isinstance(problem, _DROPPED):

@@ -98,6 +98,14 @@ class MachinesProvider(_GroupProvider):
         return {"machines": group.observe(inputs["template"], from_lines(inputs["machines"]))}
 
 
+class MachineClaim(dynamic.Resource, module="linkerd", name="MachineClaim"):
+    pass
+
+
+class Machines(dynamic.Resource, module="linkerd", name="Machines"):
+    pass
+
+
 def _inputs(properties: Properties) -> Properties:
     return {key: value for key, value in properties.items() if not key.startswith("__") and key not in _ONLY_OUTPUTS}
 
