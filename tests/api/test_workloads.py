@@ -283,6 +283,14 @@ def test_a_hand_written_server_on_the_same_port_is_reported(shop):
     assert verdicts(shop.preview(shop.settings(shop.allow("cart")))) == [("warning", "overlapping-servers")]
 
 
+def test_a_selector_that_covers_a_neighbours_real_pods_is_refused(shop):
+    shop.deploy("cart")
+    labels = '{"spec": {"template": {"metadata": {"labels": {"tier": "front"}}}}}'
+    shop.cluster.kubectl("patch", "deployment", "cart", "-n", shop.namespace, "-p", labels)
+    settings = shop.settings(shop.allow("cart"), web={"selector": {"tier": "front"}})
+    assert verdicts(shop.preview(settings)) == [("error", "overlapping-servers")]
+
+
 def probe(**action):
     return {"change": lambda container: container.update(readinessProbe=action)}
 
@@ -338,6 +346,14 @@ def test_a_stricter_mesh_default_must_follow_its_rules(shop):
 
     shop.up(shop.settings(shop.allow("search"), **mesh))
     assert verdicts(shop.preview(strict)) == [("error", "default-before-grants")]
+
+
+def test_vizs_scrape_policies_follow_the_default_and_never_hold_it_up(shop):
+    viz = {"viz": {"enabled": True}}
+    shop.up(shop.settings(shop.allow("cart"), {"defaultInboundPolicy": "deny"}, **viz))
+    assert shop.get("server", "linkerd-viz-scrape")["spec"]["accessPolicy"] == "deny"
+    shop.run_pod("web", {POLICY: "deny", "linkerd.io/proxy-version": "any"})
+    assert shop.preview(shop.settings(shop.allow("cart"), **viz)) == []
 
 
 def test_a_caller_that_still_runs_with_no_proxy_is_reported(shop):

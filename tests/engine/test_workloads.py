@@ -6,8 +6,10 @@ import json
 import pytest
 import yaml
 
+from linkerd_stack.render.traits.desired import Desired
 from tests.lab.programs import CHECKOUT
 from tests.lab.traffic import application
+from tests.workloads import checked
 
 EXAMPLE = yaml.safe_load((CHECKOUT / "examples/shop/Pulumi.shop.yaml").read_text())["config"]
 # With the CNI off the injector sets the skipped ports itself, where a test can see them.
@@ -155,20 +157,24 @@ def test_a_timeout_on_a_service_holds_for_its_callers(cluster, stack):
 
 def test_no_permitted_request_is_lost_while_the_rules_change(cluster, stack):
     edited = example()
-    workload(edited, "cart")["traits"]["allow"] = [{"from": [{"networks": ["10.0.0.0/8"]}, "shop/search"]}]
+    networks = ["10.0.0.0/8", {"cidr": "fd00::/8", "except": ["fd01::/16"]}]
+    identities = [{"identity": name} for name in ("*.example.com", "spiffe://example.com/a/B_1")]
+    workload(edited, "cart")["traits"]["allow"] = [{"from": [{"networks": networks}, "shop/search", *identities]}]
+    workload(edited, "search")["traits"]["rate-limit"] = {"total": 1}
     workload(edited, "gateway")["traits"]["allow"] = [{"from": ["shop/web"]}]
     gateway = "http://gateway.edge:8080/"
     stack.configure(edited)
     with cluster.load("shop/web", CART, 0.02) as to_cart, cluster.load("shop/web", gateway, 0.02) as to_gateway:
         shown = text(stack.up("--diff"))
         cluster.wait_until(lambda: (cluster.request(STRANGER, CART), cluster.request(STRANGER, gateway)) == (200, 403))
+        cluster.wait_until(lambda: 429 in [cluster.request("shop/web", "http://search.shop:8080/") for _ in range(5)])
         stack.configure(example())
         stack.up()
         cluster.wait_until(lambda: (cluster.request(STRANGER, CART), cluster.request(STRANGER, gateway)) == (403, 200))
     assert to_cart.sent and to_gateway.sent
     assert to_cart.failures + to_gateway.failures == []
     assert "create NetworkAuthentication shop/cart-8080-networks" in shown
-    assert "data/ledger-5432" not in shown
+    assert "shop/web-9090" not in shown
 
 
 def test_a_conflict_stops_the_preview_and_names_the_owner(cluster, stack):
@@ -214,6 +220,17 @@ def test_destroy_takes_back_only_what_the_stack_added(cluster, stack):
     assert namespace["status"]["phase"] == "Active" and "annotations" not in namespace["metadata"]
 
 
+@pytest.mark.parametrize("version", ["2.18", "2.19", "2.20"])
+def test_each_version_serves_the_kinds_that_are_written(helm, charts, version):
+    crds = [each["spec"] for each in helm.template(charts(version) / "linkerd-crds")]
+    served = {
+        (f"{crd['group']}/{v['name']}", crd["names"]["kind"]) for crd in crds for v in crd["versions"] if v["served"]
+    }
+    settings = checked({key.removeprefix("linkerd:"): value for key, value in EXAMPLE.items()} | {"version": version})
+    written = {(each["apiVersion"], each["kind"]) for each in Desired.of(settings).objects}
+    assert written - served == {("policy/v1", "PodDisruptionBudget")}
+
+
 ALONE = """
 from components import Workloads
 from linkerd_stack.program import stack_settings
@@ -222,20 +239,16 @@ Workloads("team", stack_settings())
 """
 
 
-def test_what_a_failed_first_update_wrote_is_taken_back(lab):
-    cluster = lab.api_cluster()
-    cluster.create_namespace("linkerd")
+def test_what_a_failed_first_update_wrote_is_taken_back(lab, charts):
+    cluster = lab.cluster(cert_manager=False, linkerd="simulated")
+    cluster.helm("install", "crds", charts("2.20") / "linkerd-crds", "--namespace=linkerd", "--create-namespace")
     cluster.create_namespace("shop")
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "shop"}}
-    cluster.apply(quota | {"spec": {"hard": {"count/poddisruptionbudgets.policy": "0"}}})
-    hard = {"count/poddisruptionbudgets.policy": "0"}
-    cluster.api.call(
-        "PATCH", "/api/v1/namespaces/shop/resourcequotas/none/status", {"status": {"hard": hard, "used": hard}}
-    )
+    cluster.kubectl("create", "quota", "none", "--namespace=shop", "--hard=count/poddisruptionbudgets.policy=0")
+    cluster.wait_until(lambda: cluster.get("quota", "none", namespace="shop")["status"].get("used"))
     stack = lab.stack(cluster, {"protect": False, "workloads": [workload(example(), "web")]}, program=ALONE)
 
     failed = stack.up(check=False)
-    assert failed.returncode and "exceeded quota" in text(failed)
+    assert failed.returncode and "exceeded quota" in text(failed) and "Traceback" not in text(failed)
     assert cluster.get("server", "web-8080", namespace="shop")
     stack.configure({"protect": False})
     stack.up()

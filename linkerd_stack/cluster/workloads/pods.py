@@ -24,14 +24,23 @@ def check(found: Survey, workloads: Sequence[Annotated]) -> Iterator[Finding]:
     for live in found.foreign:
         if live["kind"] == SERVER and "podSelector" in live["spec"]:
             servers[live["metadata"]["namespace"]].append(live)
-    for each in workloads:
+    templates = {
+        each: dig(found.find(workload_target(each.member)), each.member.type.pod_template) for each in workloads
+    }
+    listening: dict[tuple[str, int], list[tuple[Member, dict[str, str]]]] = defaultdict(list)
+    for each, template in templates.items():
+        for port in each.member.ports:
+            listening[each.member.namespace, port.port].append((each.member, dig(template, ("metadata", "labels"))))
+    for each, template in templates.items():
         member = each.member
-        if template := dig(found.find(workload_target(member)), member.type.pod_template):
+        if template:
             yield from _declaration(member, template)
             yield from _annotations(each, next_pod_annotations(found, each.settings, member.namespace, each))
             for port in served_ports(member):
                 yield from _other_servers(member, port, template, servers[member.namespace])
                 yield from _probes(each, port, template)
+        for port in served_ports(member):
+            yield from _neighbours(member, port, listening[member.namespace, port.port])
 
 
 def next_pod_annotations(
@@ -103,6 +112,14 @@ def _names_of(port: WorkloadPort, template: Object) -> list[int | str | None]:
         port.port,
         *(each["name"] for each in declared if each.get("containerPort") == port.port and "name" in each),
     ]
+
+
+def _neighbours(member: Member, port: WorkloadPort, others: list[tuple[Member, dict[str, str]]]) -> Iterator[Finding]:
+    """Offline, only the others' selectors are known, and their pods have more labels than those."""
+    for other, labels in others:
+        if other is not member and member.selector.items() <= labels.items():
+            message = f"the pods of {other} have these labels too, so this would claim their port {port.port}."
+            yield error("overlapping-servers", f"{member.path}.selector", f"{message} Add a label that they lack.")
 
 
 def _other_servers(member: Member, port: WorkloadPort, template: Object, servers: list[Object]) -> Iterator[Finding]:

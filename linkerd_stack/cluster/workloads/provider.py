@@ -1,20 +1,21 @@
-"""The dynamic providers of the Workloads component. Their module and class names are stored in Pulumi's state."""
+"""The dynamic providers of the Workloads component. Their module and class names are stored in Pulumi's state.
 
-from collections.abc import Iterable
+Pulumi runs them in a process of its own, which in a preview only compares inputs. So all else is imported on use.
+"""
+
 from typing import Any
 
 from pulumi import ResourceOptions, dynamic
 
-from linkerd_stack.cluster.access import cluster_uid, connect
-from linkerd_stack.cluster.workloads.api import Api
-from linkerd_stack.cluster.workloads.writes import reconcile
-from linkerd_stack.render.objects import Object
-from linkerd_stack.render.traits.desired import Desired
-from linkerd_stack.render.traits.patches import Target
+from linkerd_stack.cluster.plain_errors import plain_errors
 
 Inputs = dict[str, Any]
 
-_COMPARED = ("access", "owner", "namespaces", "objects", "annotations")
+_NOTHING = {"namespaces": "", "objects": "", "annotations": ""}
+
+
+def _differ(olds: Inputs, news: Inputs, *keys: str) -> bool:
+    return any(olds.get(key) != news.get(key) for key in ("access", "owner", *keys))
 
 
 class TraitsProvider(dynamic.ResourceProvider):
@@ -26,48 +27,59 @@ class TraitsProvider(dynamic.ResourceProvider):
 
     serialize_as_secret_always = False
 
-    def planned_objects(self, inputs: Inputs) -> list[Object]:
+    def planned_objects(self, inputs: Inputs) -> list[dict[str, Any]]:
+        from linkerd_stack.render.traits.desired import Desired
+
         return Desired.from_text(inputs).in_order()
 
     def diff(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.DiffResult:
-        changed = bool(news.get("pending")) or any(olds.get(key) != news.get(key) for key in _COMPARED)
-        return dynamic.DiffResult(changes=changed, replaces=[])
+        return dynamic.DiffResult(changes=bool(news.get("pending")) or _differ(olds, news, *_NOTHING), replaces=[])
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
-        return dynamic.CreateResult(props["owner"], _reconcile(props, Desired.from_text(props)))
+        return dynamic.CreateResult(props["owner"], _reconcile(props, _NOTHING))
 
     def update(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_reconcile(news, Desired.from_text(news), Desired.from_text(olds).patches))
+        return dynamic.UpdateResult(_reconcile(news, olds))
 
     def delete(self, _id: str, props: Inputs) -> None:
-        _reconcile(props, Desired(), Desired.from_text(props).patches)
+        _reconcile(props | _NOTHING, props)
 
 
 class ClaimProvider(dynamic.ResourceProvider):
-    """Is in the state before anything is written, so that even what a failed first update wrote is taken back."""
+    """Is in the state before anything is written, so that even what a failed first update wrote is taken back.
+
+    Inputs: `access`, `owner`, and `kinds`, those of the user's own types that may get a patch.
+    """
 
     serialize_as_secret_always = False
 
-    def create(self, props: Inputs) -> dynamic.CreateResult:
-        with connect(props["access"]) as client:
-            return dynamic.CreateResult(props["owner"], {**props, "cluster": cluster_uid(client)})
-
     def diff(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.DiffResult:
-        return dynamic.DiffResult(
-            changes=any(olds[key] != news[key] for key in ("access", "owner", "kinds")), replaces=[]
-        )
+        return dynamic.DiffResult(changes=_differ(olds, news, "kinds"), replaces=[])
 
-    def update(self, _id: str, olds: Inputs, news: Inputs) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult({**olds, **news})
+    def create(self, props: Inputs) -> dynamic.CreateResult:
+        from linkerd_stack.cluster.access import cluster_uid, connect
+
+        with plain_errors(), connect(props["access"]) as client:
+            return dynamic.CreateResult(props["owner"], props | {"cluster": cluster_uid(client)})
+
+    def update(self, _id: str, _olds: Inputs, news: Inputs) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(news).outs)
 
     def delete(self, _id: str, props: Inputs) -> None:
-        _reconcile(props, Desired(), [Target(version, kind, "", "") for version, kind in props["kinds"]])
+        _reconcile(props | _NOTHING, _NOTHING)
 
 
-def _reconcile(props: Inputs, desired: Desired, earlier: Iterable[Target] = ()) -> Inputs:
-    with connect(props["access"], props.get("cluster")) as client:
-        reconcile(Api(client), props["owner"], desired, list(earlier))
-        return {**props, "pending": "", "cluster": cluster_uid(client)}
+def _reconcile(props: Inputs, earlier: Inputs) -> Inputs:
+    from linkerd_stack.cluster.access import cluster_uid, connect
+    from linkerd_stack.cluster.workloads.api import Api
+    from linkerd_stack.cluster.workloads.writes import reconcile
+    from linkerd_stack.render.traits.desired import Desired
+    from linkerd_stack.render.traits.patches import Target
+
+    kinds = [Target(version, kind, "", "") for version, kind in props.get("kinds", ())]
+    with plain_errors(), connect(props["access"], props.get("cluster")) as client:
+        reconcile(Api(client), props["owner"], Desired.from_text(props), [*Desired.from_text(earlier).patches, *kinds])
+        return props | {"pending": "", "cluster": cluster_uid(client)}
 
 
 class Traits(dynamic.Resource, module="linkerd", name="Traits"):

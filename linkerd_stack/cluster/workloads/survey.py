@@ -29,7 +29,6 @@ BUILT_IN_KINDS = {
         if type_.has(PODSPECABLE) and not type_.has_fixed_template
     ),
 }
-_OTHERS_MAY_SET = ("unhealthyPodEvictionPolicy",)
 
 
 def owner_of(component: str) -> str:
@@ -91,9 +90,15 @@ class Survey:
         return [
             *(f"create Namespace {name}" for name in self.namespaces),
             *sorted(f"{'update' if live else 'create'} {target_of(manifest)}" for manifest, live in self.writes),
-            *sorted(f"patch {target}{' (restarts its pods)' * bool(target.template)}" for target, *_ in self.patches),
+            *sorted(f"patch {target}{_effect_on_pods(target)}" for target, *_ in self.patches),
             *sorted(f"delete {target_of(live)}" for live in self.removals),
         ]
+
+
+def _effect_on_pods(target: Target) -> str:
+    if target.kind in ("Namespace", "CronJob"):
+        return " (for pods that start from now on)"
+    return " (restarts its pods)" if target.template else ""
 
 
 def survey(api: Api, owner: str, desired: Desired, more: Iterable[Target] = ()) -> Survey:
@@ -139,9 +144,15 @@ def _compare_objects(api: Api, found: Survey, desired: Desired) -> None:
             found.absent.append(namespace)
         elif live and not is_owned(live, found.owner):
             found.taken.append(live)
-        elif not live or manifest["spec"] != {k: v for k, v in live["spec"].items() if k not in _OTHERS_MAY_SET}:
+        elif not live or _essence(manifest) != _essence(live):
             found.writes.append(Write(manifest, live))
     found.removals = [each for each in existing.values() if is_owned(each, found.owner)]
+
+
+def _essence(manifest: Object) -> Object:
+    """Its spec, less what the API server or an admission controller may fill in."""
+    spec = manifest["spec"].items()
+    return {k: v for k, v in spec if k != "unhealthyPodEvictionPolicy" and (k, v) != ("accessPolicy", "deny")}
 
 
 def _compare_patches(found: Survey, desired: Desired) -> None:

@@ -5,7 +5,7 @@ from functools import cache
 
 import yaml
 
-from linkerd_stack.checks.guards.objections import Objection, judge, listed
+from linkerd_stack.checks.guards.objections import Objection, judge, listed, stale_entries
 from linkerd_stack.cluster.client import api_path
 from linkerd_stack.cluster.workloads.api import Api
 from linkerd_stack.cluster.workloads.fields import annotations_at, dig
@@ -16,8 +16,9 @@ from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.access import ADMITTED
 from linkerd_stack.render.traits.annotations import Annotated
 from linkerd_stack.render.traits.names import INBOUND_POLICY
-from linkerd_stack.render.traits.policies import BUDGET, RATE_LIMIT, SERVER
+from linkerd_stack.render.traits.policies import IDENTITIES, NETWORKS, SERVER
 from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.operations import PolicyGuardCode
 from linkerd_stack.settings.workload_types import BUILT_IN_TYPES, EXTERNAL
 
 _PROXY_VERSION = "linkerd.io/proxy-version"
@@ -27,9 +28,9 @@ def check(
     api: Api, found: Survey, settings: MeshSettings, everyone: Sequence[Annotated], *, whole_mesh: bool
 ) -> Iterator[Finding]:
     transition = _Transition(api, found, settings, everyone)
-    yield from judge(transition.rules_dropped_too_soon(), settings.acknowledge)
-    if whole_mesh:
-        yield from judge(transition.default_before_its_grants(), settings.acknowledge)
+    objections = [*transition.rules_dropped_too_soon(), *(transition.default_before_its_grants() if whole_mesh else ())]
+    yield from judge(objections, settings.acknowledge)
+    yield from stale_entries(objections, settings.acknowledge, PolicyGuardCode)
     yield from transition.callers_without_a_proxy()
 
 
@@ -46,7 +47,9 @@ class _Transition:
     def rules_dropped_too_soon(self) -> Iterator[Objection]:
         """A pod keeps the default that it started with, and machines are updated after the policies."""
         stuck = []
-        for server in (live for live in self._found.removals if live["kind"] == SERVER):
+        servers = (live for live in self._found.removals if live["kind"] == SERVER)
+        # viz's Servers on the admin port come and go with the default itself.
+        for server in (live for live in servers if live["spec"]["port"] != self._settings.proxy.ports.admin):
             namespace, spec, each = server["metadata"]["namespace"], server["spec"], self._member_of(server)
             if machines := "externalWorkloadSelector" in spec:
                 coming = each.inbound_policy if each else "deny"
@@ -69,8 +72,11 @@ class _Transition:
 
     def default_before_its_grants(self) -> Iterator[Objection]:
         """The control plane applies the mesh's default to running pods at once, and is updated before the policies."""
-        policies = (manifest for manifest, _ in self._found.writes if manifest["kind"] not in (BUDGET, RATE_LIMIT))
-        new = sorted(str(target_of(manifest)) for manifest in policies)
+        new = [
+            str(target_of(manifest))
+            for manifest, _ in self._found.writes
+            if manifest["kind"] in (IDENTITIES, NETWORKS) or manifest["spec"].get("accessPolicy") == "audit"
+        ]
         coming = self._settings.default_inbound_policy
         if not new or not _admits_more("all-unauthenticated", coming):
             return

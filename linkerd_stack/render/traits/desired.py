@@ -13,6 +13,7 @@ from linkerd_stack.render.objects import Object, kubernetes_object
 from linkerd_stack.render.traits.annotations import Annotated, annotated_members
 from linkerd_stack.render.traits.patches import Patches, Target, patch_object, patches
 from linkerd_stack.render.traits.policies import API_VERSIONS, policy_objects
+from linkerd_stack.render.viz_scrapes import scrape_objects
 from linkerd_stack.settings import MeshSettings
 
 _NO_TEMPLATE = "metadata"
@@ -29,7 +30,8 @@ class Desired:
     def of(cls, settings: MeshSettings, everyone: list[Annotated] | None = None) -> Self:
         everyone = annotated_members(settings) if everyone is None else everyone
         namespaces = [name for name, namespace in settings.namespaces.items() if namespace.create]
-        return cls(namespaces, policy_objects(settings, everyone), patches(settings, everyone))
+        objects = [*policy_objects(settings, everyone), *scrape_objects(settings, everyone)]
+        return cls(namespaces, objects, patches(settings, everyone))
 
     def __bool__(self) -> bool:
         return bool(self.namespaces or self.objects or self.patches)
