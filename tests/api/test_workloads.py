@@ -291,6 +291,18 @@ def test_a_selector_that_covers_a_neighbours_real_pods_is_refused(shop):
     assert verdicts(shop.preview(settings)) == [("error", "overlapping-servers")]
 
 
+def test_a_second_disruption_budget_is_refused(shop):
+    shop.deploy()
+    shop.cluster.kubectl("create", "pdb", "theirs", "-n", shop.namespace, "--selector=app=web", "--min-available=1")
+    settings = shop.settings({"disruption-budget": {"maxUnavailable": 1}})
+    assert verdicts(shop.preview(settings)) == [("error", "overlapping-budgets")]
+
+
+def test_a_calling_namespace_that_is_not_there_is_reported(shop):
+    settings = shop.settings({"allow": [{"from": ["ingres/*", "default/*"]}]})
+    assert verdicts(shop.preview(settings)) == [("warning", "caller-absent")]
+
+
 def probe(**action):
     return {"change": lambda container: container.update(readinessProbe=action)}
 

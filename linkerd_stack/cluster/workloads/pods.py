@@ -12,7 +12,7 @@ from linkerd_stack.render.traits.access import ADMITTED
 from linkerd_stack.render.traits.annotations import Annotated, namespace_annotations
 from linkerd_stack.render.traits.members import Member
 from linkerd_stack.render.traits.patches import namespace_target, workload_target
-from linkerd_stack.render.traits.policies import SERVER, served_ports
+from linkerd_stack.render.traits.policies import BUDGET, SERVER, served_ports
 from linkerd_stack.render.traits.ports import is_listed
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.selector import LabelSelector
@@ -35,6 +35,7 @@ def check(found: Survey, workloads: Sequence[Annotated]) -> Iterator[Finding]:
         member = each.member
         if template:
             yield from _declaration(member, template)
+            yield from _other_budgets(member, template, found.foreign)
             yield from _annotations(each, next_pod_annotations(found, each.settings, member.namespace, each))
             for port in served_ports(member):
                 yield from _other_servers(member, port, template, servers[member.namespace])
@@ -122,15 +123,24 @@ def _neighbours(member: Member, port: WorkloadPort, others: list[tuple[Member, d
             yield error("overlapping-servers", f"{member.path}.selector", f"{message} Add a label that they lack.")
 
 
+def _selects(selector: Object | None, template: Object) -> bool:
+    try:
+        return LabelSelector.model_validate(selector).matches(dig(template, ("metadata", "labels")))
+    except ValueError:
+        return False  # The API server admits selectors that select nothing.
+
+
+def _other_budgets(member: Member, template: Object, foreign: list[Object]) -> Iterator[Finding]:
+    for live in foreign if member.traits.disruption_budget else ():
+        here = live["kind"] == BUDGET and live["metadata"]["namespace"] == member.namespace
+        if here and _selects(live["spec"].get("selector"), template):
+            message = f"{target_of(live)} already covers {member}, and a pod under two budgets can never be evicted."
+            yield error("overlapping-budgets", f"{member.path}.traits.disruption-budget", f"{message} Keep one.")
+
+
 def _other_servers(member: Member, port: WorkloadPort, template: Object, servers: list[Object]) -> Iterator[Finding]:
     for server in servers:
-        if server["spec"]["port"] not in _names_of(port, template):
-            continue
-        try:
-            selector = LabelSelector.model_validate(server["spec"]["podSelector"])
-        except ValueError:
-            continue  # The CRD admits selectors that select nothing.
-        if selector.matches(dig(template, ("metadata", "labels"))):
+        if server["spec"]["port"] in _names_of(port, template) and _selects(server["spec"]["podSelector"], template):
             message = (
                 f"{target_of(server)}, which is not this stack's, also selects port {port.port} of {member}. Linkerd "
                 "obeys only the older of the two, so the rules here may count for nothing until you delete it."

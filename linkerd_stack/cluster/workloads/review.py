@@ -33,6 +33,7 @@ def review(
         *filter(None, refused),
         *_taken(found),
         *_absent(found, workloads, paths),
+        *_absent_callers(found, everyone),
         *pods.check(found, workloads),
         *transitions.check(api, found, settings, everyone, whole_mesh=whole_mesh),
     ]
@@ -85,6 +86,16 @@ def _absent(found: Survey, workloads: Sequence[Annotated], paths: dict[Target, s
         else:
             waits = "Its annotations wait for a later `up`; its" if target in found.absent else "Its"
             yield warning("target-absent", paths[target], f"{target} is not there yet. {waits} policies do not wait.")
+
+
+def _absent_callers(found: Survey, everyone: Sequence[Annotated]) -> Iterator[Finding]:
+    """Offline, a misspelt namespace looks like any other that the settings do not declare."""
+    for member in (each.member for each in everyone):
+        for caller in (caller for rule in member.traits.allow or () for caller in rule.from_):
+            name = caller.removesuffix("/*") if isinstance(caller, str) else "/"
+            if "/" not in name and name not in found.namespaces and not found.find(namespace_target(name)):
+                message = f"there is no namespace {name} yet, so {caller} admits no pod; check its spelling."
+                yield warning("caller-absent", f"{member.path}.traits.allow", message)
 
 
 def _fewer(findings: list[Finding]) -> Iterator[Finding]:
