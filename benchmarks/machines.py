@@ -1,6 +1,11 @@
 """A fleet of machines: adding, previewing and growing it beside OpenTofu, and a preview at ten times the size."""
 
+import re
+import subprocess
+import time
+from contextlib import suppress
 from ipaddress import IPv4Address
+from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Bench, cli_side, pulumi_side, tofu_side
@@ -24,6 +29,24 @@ def declare(stack: Any, count: int) -> None:
     lines = (f"machine-{number}: {IPv4Address('10.200.0.1') + number}\n" for number in range(count))
     (stack.dir / "fleet.yaml").write_text("".join(lines))
     stack.configure(MESH | {"externalWorkloads": [GROUP] if count else []})
+
+
+def python_megabytes(stack: Any, *arguments: str) -> float:
+    """The peaks of the program and the dynamic provider, added up. The harness cannot see the latter's."""
+    peaks: dict[str, int] = {}
+    process = stack.start("pulumi", "--non-interactive", *arguments, stdout=subprocess.DEVNULL, stderr=None)
+    while process.poll() is None:
+        for each in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (each / "cwd").readlink() == stack.dir and (each / "exe").readlink().name.startswith("python"):
+                    found = re.search(r"VmHWM:\s*(\d+)", (each / "status").read_text())
+                    peaks[each.name] = max(peaks.get(each.name, 0), int(found[1]) if found else 0)
+        time.sleep(0.05)
+    if process.returncode or len(peaks) < 2:
+        raise RuntimeError(
+            f"pulumi {arguments[0]} exited with {process.returncode}, after {len(peaks)} of our processes"
+        )
+    return sum(sorted(peaks.values())[-2:]) / 1024
 
 
 def run(bench: Bench) -> None:
@@ -59,15 +82,14 @@ def run(bench: Bench) -> None:
     large = bench.lab.stack(bench.lab.cluster(linkerd="simulated"), MESH)
     large.up()
     declare(large, LARGE_FLEET)
-    (filling,) = bench.measure(pulumi_side(f"pulumi up, add {LARGE_FLEET:,} machines", large, *UP), runs=1)
-    small_preview, *at_size = bench.measure(
+    peak = max(python_megabytes(large, *UP), python_megabytes(large, "preview", "--refresh"))
+    verdict = "met" if peak < MEMORY_GOAL_MEGABYTES else "MISSED"
+    print(f"= our processes together, {LARGE_FLEET:,}: {peak:.0f} MB (goal {MEMORY_GOAL_MEGABYTES}: {verdict})")
+    small_preview, large_preview, *_ = bench.measure(
         pulumi_side(f"pulumi preview, {FLEET:,}", stack, "preview", "--expect-no-changes"),
         pulumi_side(f"pulumi preview, {LARGE_FLEET:,}", large, "preview", "--expect-no-changes"),
         pulumi_side(f"pulumi preview --refresh, {LARGE_FLEET:,}", large, "preview", "--refresh", "--expect-no-changes"),
         cli_side(f"check, {LARGE_FLEET:,}", large, "check"),
         runs=3,
     )
-    bench.ratio(at_size[0], small_preview, goal=2)
-    peak = max(each.peak_megabytes for each in (filling, *at_size))
-    verdict = "met" if peak < MEMORY_GOAL_MEGABYTES else "MISSED"
-    print(f"= largest process, {LARGE_FLEET:,}: {peak:.0f} MB (goal {MEMORY_GOAL_MEGABYTES}: {verdict})")
+    bench.ratio(large_preview, small_preview, goal=2)

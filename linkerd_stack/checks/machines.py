@@ -95,7 +95,7 @@ def _check_machines(settings: MeshSettings, group: _Group) -> Iterator[Finding]:
                 yield group.error(rule.code, name, f"got {shown(value)}; {rule.message}.")
         if not dual_stack and len(member.addresses) > 1:
             message = f"Linkerd {settings.version} takes one address for a machine; two need 2.17 or later."
-            yield group.error("unsupported-feature", name, message)
+            yield group.error("version-lacks-feature", name, message)
         for key in filter(_is_reserved, member.labels):
             yield group.error("reserved-label", name, _reserved(key))
     headless = bool(group.own.service and group.own.service.headless)

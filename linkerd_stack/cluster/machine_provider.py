@@ -3,15 +3,13 @@
 The client is imported only where it is used: a preview with no refresh needs none, and starts sooner.
 """
 
-import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
 from pulumi import dynamic
 
+from linkerd_stack.cluster.plain_errors import plain_errors
 from linkerd_stack.render.external_workload import external_workload, from_lines
 from linkerd_stack.render.objects import Object
 
@@ -41,7 +39,7 @@ class _GroupProvider(dynamic.ResourceProvider):
         return dynamic.CreateResult(str(uuid.uuid4()), self.update("", props, props).outs)
 
     def update(self, _id: str, olds: Properties, news: Properties) -> dynamic.UpdateResult:
-        with _plain_errors():
+        with plain_errors():
             known_cluster = olds.get("clusterUid") if olds["access"] == news["access"] else None
             client, cluster = _connect(news["access"], known_cluster)
             self._write(_live_group(client, news, olds["owner"]), news)
@@ -50,7 +48,7 @@ class _GroupProvider(dynamic.ResourceProvider):
     def read(self, id_: str, props: Properties) -> dynamic.ReadResult:
         from linkerd_stack.cluster.access import WrongCluster
 
-        with _plain_errors():
+        with plain_errors():
             try:
                 client, _ = _connect(props["access"], props["clusterUid"])
             except WrongCluster:
@@ -62,7 +60,7 @@ class _GroupProvider(dynamic.ResourceProvider):
         return dynamic.ReadResult(id_, outputs if found == _inputs(props) else {**outputs, "drifted": True}, found)
 
     def delete(self, _id: str, props: Properties) -> None:
-        with _plain_errors():
+        with plain_errors():
             _live_group(_connect(props["access"], props["clusterUid"])[0], props).remove()
 
     def _write(self, group: "LiveGroup", inputs: Properties) -> None:
@@ -115,7 +113,7 @@ def _reaches_another_cluster(access: object, known_cluster: str) -> bool:
 
     if not isinstance(access, dict) or not all(isinstance(value, str) for value in access.values()):
         return False  # A preview does not know yet.
-    with _plain_errors():
+    with plain_errors():
         try:
             return _connect(access, known_cluster)[1] != known_cluster
         except WrongCluster:
@@ -139,17 +137,3 @@ def _live_group(client: "Client", inputs: Properties, former_owner: str | None =
     from linkerd_stack.cluster.machines import LiveGroup
 
     return LiveGroup(client, inputs["namespace"], inputs["group"], inputs["owner"], former_owner)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Pulumi prints a provider's whole traceback, which would bury a message that is meant for the user."""
-    try:
-        yield
-    except Exception as problem:
-        from linkerd_stack.cluster.kubeconfig import ClusterError
-
-        if not isinstance(problem, ClusterError):
-            raise
-        sys.tracebacklimit = 0
-        raise RuntimeError(f"{problem}.") from None

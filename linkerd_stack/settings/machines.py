@@ -63,6 +63,8 @@ Machines = Annotated[dict[DomainName, Deferrable[_Entry]], BeforeValidator(_with
 
 
 class MachinePort(WorkloadPort):
+    # Left to the CRD's rules.
+    name: Text | None = Field(None, description="For Services and traits to refer to.")
     port: Port = Field(description="The port that the machines listen on.")
     transport: Literal["TCP", "UDP", "SCTP"] = Field("TCP", description="Only TCP passes through the proxy.")
 

@@ -35,6 +35,7 @@ def mesh(*groups, **more):
         ({"machines": None}, "missing-setting", "machines"),
         ({"machines": None, "machinesFile": "missing.yaml"}, "invalid-value", "machinesFile"),
         ({"machines": {"a": {"addresses": ["10.0.0.1"], "redy": False}}}, "unknown-setting", "machines.a.redy"),
+        ({"ports": [HTTP | {"name": "HTTP"}]}, "invalid-port-name", "ports"),
         ({"ports": []}, "port-count", "ports"),
         ({"ports": [HTTP, {"port": 8080}]}, "duplicate-port", "ports"),
         ({"ports": [HTTP, HTTP | {"port": 1}]}, "duplicate-port-name", "ports"),
@@ -94,8 +95,8 @@ def test_addresses_that_the_mesh_does_not_cover_get_one_warning_for_each_cause()
 
 def test_two_addresses_need_a_linkerd_whose_crd_takes_them():
     settings = mesh(group(machines={"a": ["10.0.0.1", "fd00::1"]}))
-    assert ("unsupported-feature", f"{FIRST}.machines.a") in codes(settings | {"version": "2.16"})
-    assert ("unsupported-feature", f"{FIRST}.machines.a") not in codes(settings | {"version": "2.17"})
+    assert ("version-lacks-feature", f"{FIRST}.machines.a") in codes(settings | {"version": "2.16"})
+    assert ("version-lacks-feature", f"{FIRST}.machines.a") not in codes(settings | {"version": "2.17"})
 
 
 def test_the_crd_cannot_come_from_two_places():
