@@ -44,7 +44,9 @@ def changes(inventory: Inventory, settings: MeshSettings, origin: Origin) -> Ite
         if "metadata" not in inputs:
             yield Change(release_name(inputs["namespace"], inputs["name"]), "installed")
         elif resource.kind == "Certificate":
-            yield Change(str(Reference.to(inputs)), f"created; cert-manager writes {inputs['spec']['secretName']}")
+            effect = f"created; cert-manager overwrites the Secret {inputs['spec']['secretName']}"
+            risk = () if inputs["spec"].get("isCA") else ("calls to its server may fail until that has restarted",)
+            yield Change(str(Reference.to(inputs)), effect, risk)
         else:
             yield Change(str(Reference.to(inputs)), "created")
 

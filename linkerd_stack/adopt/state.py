@@ -47,7 +47,9 @@ class StateResource:
             return Reference(*typed, self.metadata.get("namespace") or None, self.metadata["name"])
         if self.type == "kubectl_manifest":
             return Reference(given["api_version"], given["kind"], given.get("namespace") or None, given["name"])
-        return Reference.to(given["manifest"]["value"]) if self.type == "kubernetes_manifest" else None
+        # One that was imported has no manifest until its first apply.
+        manifest = self.type == "kubernetes_manifest" and (given.get("manifest") or given.get("object"))
+        return Reference.to(manifest["value"]) if manifest else None
 
 
 def read_state(file: BinaryIO) -> list[StateResource]:

@@ -66,9 +66,10 @@ def _uses(settings: MeshSettings) -> Iterator[_Use]:
     yield from _audit("defaultInboundPolicy", settings.default_inbound_policy)
     for name, namespace in settings.namespaces.items():
         yield from _audit(f"namespaces.{name}.defaultInboundPolicy", namespace.default_inbound_policy)
-    groups = {f"externalWorkloads[{index}]": group for index, group in enumerate(settings.external_workloads)}
-    for path, member in (*all_workloads(settings).items(), *groups.items()):
-        yield from _trait_uses(f"{path}.traits", member.traits)
+    for path, workload in all_workloads(settings).items():
+        yield from _trait_uses(f"{path}.traits", workload.traits)
+    for index, group in enumerate(settings.external_workloads):
+        yield from _trait_uses(f"externalWorkloads[{index}].traits", group.traits)
     for name, own in settings.traits.items():
         for key, value in (own.pod_annotations | own.service_annotations | own.machine_annotations).items():
             for start in filter(key.startswith, _ANNOTATIONS_SINCE):

@@ -111,8 +111,8 @@ def _narrow(owned: Object, ours: Object, *, to_ours: bool) -> None:
     for part in METADATA_MAPS:
         keys = {f"f:{key}" for key in ours.get(part, {})}
         # Whoever owns a map with no keys in it, or its ".", takes the whole map along on letting go.
-        if kept := {key: {} for key in owned.pop(f"f:{part}", {}) if (key in keys) == to_ours}:
-            owned[f"f:{part}"] = kept
+        if kept := [key for key in owned.pop(f"f:{part}", {}) if (key in keys) == to_ours]:
+            owned[f"f:{part}"] = {key: {} for key in kept}
 
 
 def _union(first: Object, second: Object) -> Object:

@@ -163,6 +163,7 @@ def test_the_frozen_module_is_adopted_and_upgraded_a_version_at_a_time(lab, tmp_
     assert labels["team"] == "platform"
     assert after["Namespace", None, "linkerd-viz"]["metadata"]["annotations"]["linkerd.io/inject"] == "enabled"
     assert after["Deployment", "linkerd", "linkerd-identity"]["spec"]["replicas"] == 2
+    assert "logLevel: debug" in written
     assert_not_in_plain_text(key_texts_of(state), stack, planned, adopted, updated.stdout)
     assert "manages this mesh already" in stack.cli(*adopt, "--yes", input=state).stdout
 

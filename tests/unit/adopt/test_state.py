@@ -129,6 +129,7 @@ def test_terraform_lets_go_of_the_mesh_and_of_nothing_else():
         typed("kubernetes_namespace", "cert-manager", {"name": "cert-manager"}),
         typed("kubernetes_secret", "pull", {"name": "pull", "namespace": "linkerd"}),
         block("tls_private_key", "thanos", {}),
+        block("kubernetes_manifest", "imported", {"manifest": None}),
         block("kubernetes_manifest", "own", {"manifest": {"value": issuer}}, module=None),
     ]
     assert [resource.address for resource in letting_go(mesh(*MESH, *others), {Reference.to(issuer)})] == [
