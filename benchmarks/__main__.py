@@ -3,7 +3,9 @@
 Each other module here with a `run(bench)` is one benchmark, and NAME is the module's name.
 """
 
+import compileall
 import importlib
+import os
 import pkgutil
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import click
 
 from benchmarks.harness import Bench
 from tests.lab.factory import Lab
+from tests.lab.programs import CHECKOUT
 
 MODULES = [
     importlib.import_module(f"benchmarks.{found.name}")
@@ -25,6 +28,10 @@ BENCHMARKS = {module.__name__.rpartition(".")[2]: module.run for module in MODUL
 @click.option("--peer", required=True, type=click.Path(exists=True, path_type=Path), help="The OpenTofu configuration.")
 @click.option("--runs", default=5, show_default=True, help="Of each side; slow comparisons take fewer.")
 def main(names: tuple[str, ...], peer: Path, runs: int) -> None:
+    # Libraries come compiled, so our own code must be too, as it is after a user's first run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    compileall.compile_dir(CHECKOUT / "linkerd_stack", quiet=1)
+    compileall.compile_dir(CHECKOUT / "components", quiet=1)
     for name in names or BENCHMARKS:
         click.echo(f"\n# {name}")
         with Lab() as lab:

@@ -124,7 +124,7 @@ class CertificateAuthority(MeshComponent):
         paths = {root.name: f"{self.authority.path}.roots[{index}]" for index, root in roots if root.generated}
         findings = [found for found in for_deployment(ending) if found.path in paths.values()]
         for name, path in paths.items():
-            key = await value_or_none(self._generated_keys[name])
+            key: str | None = await value_or_none(self._generated_keys[name])
             if key and name in known and pki.read_private_key(key).public_key() != known[name].public_key():
                 message = f"the key of `{name}` was replaced. Restore the state; a new root takes a new name."
                 findings.append(error("key-mismatch", path, message))

@@ -79,8 +79,10 @@ class LinkerdMesh(MeshComponent):
         name, checked, witness = self.name, self.checked, self.identity_issuer.certificates[0]
         self.workloads = Workloads(f"{name}-workloads", checked, self._child(self.control_plane), witness=witness)
         # After the workloads, whose grants must be there before a machine that denies by default.
-        after = self._child(self.control_plane, self.workloads)
-        self.external_workloads = ExternalWorkloads(f"{name}-machines", checked, after, witness=witness)
+        after = (self.control_plane, self.workloads)
+        self.external_workloads = ExternalWorkloads(
+            f"{name}-machines", checked, self._child(), witness=witness, after=after
+        )
 
     @property
     def authorities(self) -> list[CertificateAuthority]:

@@ -1,5 +1,6 @@
 """The Secrets, Issuers and Certificates of a certificate authority."""
 
+from math import ceil
 from typing import Any
 
 from linkerd_stack.render.objects import Object, kubernetes_object
@@ -35,6 +36,9 @@ def certificate(authority: Authority, issued: IssuedCertificate) -> Object:
         "privateKey": {"algorithm": "ECDSA", "size": 256, "rotationPolicy": "Always"},
     }
     if issued.is_ca:
+        # The guard that lets a root leave reads these requests, so they must reach back a whole lifetime.
+        duration, renew_before = authority.trust.duration, authority.trust.renew_before
+        spec["revisionHistoryLimit"] = max(3, ceil(duration / (duration - renew_before)) + 1)
         spec |= {"isCA": True, "usages": ["cert sign", "crl sign", "server auth", "client auth"]}
     else:
         # The policy validator cannot load cert-manager's default encoding of an ECDSA key.
