@@ -1,7 +1,7 @@
 """Carries a rotation through, one step at a time, looking at the file and the cluster anew before each."""
 
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from linkerd_stack.cluster.client import Client
 from linkerd_stack.findings import Finding, Refused, error, errors_in
@@ -10,14 +10,11 @@ from linkerd_stack.operations.rotation.edits import edited_file, replace_file
 from linkerd_stack.operations.rotation.position import LAG_CODES, Goal, Position, find_position
 from linkerd_stack.operations.rotation.steps import remaining_steps
 from linkerd_stack.operations.stack import Stack, load_stack
-from linkerd_stack.operations.staleness import running_mesh
+from linkerd_stack.operations.staleness import running_mesh, stale_pods
 from linkerd_stack.settings.authorities import Authority, authorities
 
-
-class Deployer(Protocol):
-    def recover(self) -> bool: ...
-    def refuse_other_changes(self) -> None: ...
-    def up(self) -> None: ...
+if TYPE_CHECKING:
+    from linkerd_stack.operations.rotation.updates import Updates
 
 
 class Rotation:
@@ -35,12 +32,12 @@ class Rotation:
     def write_edit(self, at: Position) -> None:
         replace_file(self.stack.file.path, edited_file(self.stack, self.authority, at))
 
-    def carry_through(self, pulumi: Deployer) -> Position:
+    def carry_through(self, pulumi: "Updates") -> Position:
         """Raises Refused at a step that cannot be taken, from where another run goes on."""
         interrupted, at = pulumi.recover(), self.position()
         # With one root and a killed update, it is the last `up` of a rotation that has to be finished.
         finishing = interrupted and at.is_start and not at.expired and not self._goal.to
-        self._goal = replace(self._goal, to=at.old if finishing else at.new, reverse=False)
+        self._goal = replace(self._goal, to=at.old if finishing else self._goal.to or at.new, reverse=False)
         at = self.position() if finishing else at
         if at.is_start and not at.expired and not interrupted and not errors_in(at.findings):
             pulumi.refuse_other_changes()
@@ -62,7 +59,7 @@ class Rotation:
     def _announce(self, at: Position) -> None:
         self._pace.say(remaining_steps(self.authority, at)[0])
 
-    def _up(self, pulumi: Deployer) -> Position:
+    def _up(self, pulumi: "Updates") -> Position:
         self._pace.say("Running `pulumi up`")
         pulumi.up()
         self._restarter().wait_for_control_plane()
@@ -83,11 +80,16 @@ class Rotation:
         self._pace.say("Restarting stale workloads")
         left = self._restarter().run()
         if all(each.workload.runs_to_completion for each in left):
-            self._pace.wait(lambda: [found.message for found in _lag(self.position())])
+            self._pace.wait(self._awaited)
         at = self.position()
         if _lag(at):
             raise Refused([*(each.finding() for each in left), *at.findings])
         return at
+
+    def _awaited(self) -> list[str]:
+        live = running_mesh(self._client, self.stack.settings)
+        lags = _lag(find_position(live, self._goal))
+        return [each.pod.workload for each in stale_pods(live, self._goal.authority)] if lags else []
 
 
 def _lag(at: Position) -> list[Finding]:

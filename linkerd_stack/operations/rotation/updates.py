@@ -1,6 +1,5 @@
 """`pulumi up` for a rotation, and clearing away what a killed one has left."""
 
-import json
 import os
 import re
 import socket
@@ -13,6 +12,7 @@ from linkerd_stack.findings import Refused, error
 from linkerd_stack.operations.restart import Pace
 
 _LOCK_HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
+_CLOUD_CONFLICT = "Another update is currently in progress"
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 _STACK = "pulumi:pulumi:Stack"
 
@@ -24,22 +24,30 @@ class Updates:
         self._was_creating = False
 
     def recover(self) -> bool:
-        """Returns whether the last update was cut short."""
-        roots = [each["urn"] for each in self._pulumi.state().get("resources") or [] if each["type"] == _STACK]
+        """Returns whether the last update was cut short. Raises Refused while another one may be running."""
+        state = self._pulumi.state()
+        roots = [each["urn"] for each in state.get("resources") or [] if each["type"] == _STACK]
         if not roots:
-            message = (
-                f"the stack {self._pulumi.name} has no resources, so it did not make this mesh. Check the backend."
-            )
-            raise Refused([error("no-state", "", message)])
-        self._refresh_nothing = ["refresh", "--target", roots[0], "--suppress-outputs"]
-        was_locked = self._free_the_stack()
-        # Only now: until then these could have belonged to an update that still runs.
-        pending: list[dict[str, Any]] = self._pulumi.state().get("pending_operations") or []
+            message = f"the stack {self._pulumi.name} has no resources, so it did not make this mesh."
+            raise Refused([error("no-state", "", f"{message} Check which backend Pulumi is logged in to.")])
+        self._refresh_nothing = ["refresh", "--target", roots[0], "--yes", "--skip-preview", "--suppress-outputs"]
+        holders = self._lock_holders()
+        # Only on the same host can anyone tell that a lock's process has gone.
+        if any(os.name != "posix" or host != socket.gethostname() for host, _ in holders):
+            raise _locked(", ".join(f"process {pid} on {host}" for host, pid in holders))
+        if _running(holders):
+            if running := self._pace.wait(lambda: _running(holders)):
+                raise _locked(", ".join(running))
+            return self.recover()
+        pending: list[dict[str, Any]] = (self._pulumi.state() if holders else state).get("pending_operations") or []
         self._was_creating = any(operation["type"] == "creating" for operation in pending)
         for resource in (operation["resource"] for operation in pending):
             if resource["type"] == _RELEASE:
                 self._drop_unfinished_upgrade(resource["inputs"]["namespace"], resource["inputs"]["name"])
-        return was_locked or bool(pending)
+        if holders:
+            self._pace.say("Releasing the lock of an update that was killed")
+            self._pulumi.run("cancel", "--yes")
+        return bool(holders or pending)
 
     def refuse_other_changes(self) -> None:
         """A rotation runs `up` with no one to read its preview, so it must bring nothing else along."""
@@ -56,32 +64,16 @@ class Updates:
         env = {"PULUMI_K8S_UPSERT_EXISTING_OBJECTS": "true"} if self._was_creating else {}
         self._pulumi.run("up", "--yes", "--skip-preview", "--suppress-outputs", env=env, show=self._show)
         if self._was_creating:
-            self._pulumi.run(*self._refresh_nothing, "--yes", "--skip-preview", "--clear-pending-creates")
+            self._pulumi.run(*self._refresh_nothing, "--clear-pending-creates")
             self._was_creating = False
 
-    def _free_the_stack(self) -> bool:
-        """Breaks only a lock whose process is known to have gone, which takes being on the same host."""
-        was_locked = False
-        while holders := self._lock_holders():
-            was_locked = True
-            if os.name != "posix" or any(host != socket.gethostname() for host, _ in holders):
-                raise _locked(", ".join(f"process {pid} on {host}" for host, pid in holders))
-            if not _running(holders):
-                self._pace.say("Releasing the lock of an update that was killed")
-                self._pulumi.run("cancel", "--yes")
-                break
-            if running := self._pace.wait(lambda: _running(holders)):
-                raise _locked(", ".join(running))
-        # Pulumi Cloud has no such locks, and lists the update instead.
-        latest = json.loads(self._pulumi.run("stack", "history", "--json", "--page-size", "1")) or []
-        if any(update.get("result") == "in-progress" for update in latest):
-            raise _locked("an update in progress")
-        return was_locked
-
     def _lock_holders(self) -> list[tuple[str, str]]:
+        """Pulumi shows a lock only to a command that tries to take it."""
         try:
-            self._pulumi.run(*self._refresh_nothing, "--preview-only")
+            self._pulumi.run(*self._refresh_nothing)
         except PulumiFailed as failure:
+            if _CLOUD_CONFLICT in failure.output:
+                raise _locked("an update in progress") from None
             if holders := _LOCK_HOLDER.findall(failure.output):
                 return holders
             raise

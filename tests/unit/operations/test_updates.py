@@ -5,6 +5,7 @@ import socket
 from datetime import timedelta
 
 import pytest
+from pulumi.automation.errors import conflict_text
 
 from linkerd_stack.automation import PulumiFailed
 from linkerd_stack.findings import Refused
@@ -23,11 +24,8 @@ class BusyStack:
 
     def run(self, command, *args):
         self.commands.append(command)
-        if command == "refresh" and self.holder:
-            raise PulumiFailed(
-                command, f"the stack is currently locked\n  s3://lock.json: created by {self.holder} at noon"
-            )
-        return '[{"result": "in-progress"}]'
+        locked = f"the stack is currently locked\n  s3://lock.json: created by {self.holder} at noon"
+        raise PulumiFailed(command, locked if self.holder else conflict_text)
 
 
 @pytest.mark.parametrize(
