@@ -88,7 +88,10 @@ def compare_pulumi(bench: Bench, count: int) -> None:
     for each in (cluster, tofu_cluster):
         _deploy(each, count)
 
-    def compare(what: str, *, write: bool, runs: int | None = None, changing: bool = False) -> None:
+    # OpenTofu takes minutes for each run at 500.
+    usual = 3 if count < 500 else 1
+
+    def compare(what: str, *, write: bool, runs: int = usual, changing: bool = False) -> None:
         ours, theirs = (
             (["up", "--yes", "--skip-preview"], ["apply", "-auto-approve"]) if write else (["preview"], ["plan"])
         )
@@ -103,8 +106,8 @@ def compare_pulumi(bench: Bench, count: int) -> None:
 
     _declare(stack, count)
     _declare_to_peer(tofu, count)
-    compare("all new", write=False, runs=3)
+    compare("all new", write=False)
     # Once only: OpenTofu cannot take a patch back without deleting the workload.
     compare("all new", write=True, runs=1)
-    compare("no change", write=False, runs=3)
-    compare("one caller changed", write=True, runs=3, changing=True)
+    compare("no change", write=False)
+    compare("one caller changed", write=True, changing=True)

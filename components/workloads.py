@@ -60,13 +60,16 @@ class Workloads(MeshComponent):
         return Traits(f"{self.name}-traits", inputs, self._gated(self._child(claim)))
 
     async def _review(self) -> str:
-        """Refuses what the cluster makes unsafe, and returns what there is to do."""
+        """Refuses what the cluster makes unsafe, says what there is to do, and returns how much."""
         if is_mocked():
             return ""
         changes, findings = await asyncio.to_thread(self._look, await provider_target(self))
         report(findings)
+        if not changes:
+            return ""
         more = [f"and {len(changes) - _MOST_SHOWN} more"] * (len(changes) > _MOST_SHOWN)
-        return "".join(f"{line}\n" for line in [*changes[:_MOST_SHOWN], *more])
+        pulumi.log.info("\n  ".join(["To do in the cluster:", *changes[:_MOST_SHOWN], *more]), self)
+        return f"{len(changes)} in the cluster"
 
     def _look(self, target: Target | None) -> tuple[list[str], list[Finding]]:
         try:

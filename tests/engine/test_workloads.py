@@ -174,6 +174,7 @@ def test_no_permitted_request_is_lost_while_the_rules_change(cluster, stack):
     assert to_cart.sent and to_gateway.sent
     assert to_cart.failures + to_gateway.failures == []
     assert "create NetworkAuthentication shop/cart-8080-networks" in shown
+    assert '+ shop/cart-8080-identities MeshTLSAuthentication identities[]="search.shop.' in shown
     assert "shop/web-9090" not in shown
 
 

@@ -21,7 +21,7 @@ def _differ(olds: Inputs, news: Inputs, *keys: str) -> bool:
 class TraitsProvider(dynamic.ResourceProvider):
     """Inputs: `access`, `owner`, the texts of `Desired`, and `pending`.
 
-    `pending` is what the program's own look at the cluster found to do. It makes every `up` notice a workload that has
+    `pending` is how much the program's own look at the cluster found to do. It makes `up` notice a workload that has
     appeared or a policy that was changed by hand, so there is nothing left for a refresh to find.
     """
 

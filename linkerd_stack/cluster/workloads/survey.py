@@ -87,11 +87,12 @@ class Survey:
 
     @property
     def changes(self) -> list[str]:
+        """With restarts and deletions near the top, as a long list is cut short."""
         return [
             *(f"create Namespace {name}" for name in self.namespaces),
-            *sorted(f"{'update' if live else 'create'} {target_of(manifest)}" for manifest, live in self.writes),
             *sorted(f"patch {target}{_effect_on_pods(target)}" for target, *_ in self.patches),
             *sorted(f"delete {target_of(live)}" for live in self.removals),
+            *sorted(f"{'update' if live else 'create'} {target_of(manifest)}" for manifest, live in self.writes),
         ]
 
 

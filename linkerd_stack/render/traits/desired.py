@@ -5,7 +5,7 @@ the lines that changed. The lines are stored data: a later version must still re
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -46,26 +46,33 @@ class Desired:
         ]
 
     def as_text(self) -> dict[str, str]:
-        objects = (
-            f"{each['metadata']['namespace']}/{each['metadata']['name']} {each['kind']} {each['apiVersion']} "
-            + _json(each["spec"])
-            for each in self.objects
-        )
+        ordered = sorted(self.objects, key=lambda manifest: (_place(manifest), manifest["kind"]))
+        objects = (line for manifest in ordered for line in _object_lines(manifest))
         annotations = (
             f"{target.place} {target.kind} {target.api_version} {'.'.join(target.template) or _NO_TEMPLATE} "
             f"{key}={_json(value)}"
             for target, patch in self.patches.items()
             for key, value in patch.items()
         )
-        return {"namespaces": _text(self.namespaces), "objects": _text(objects), "annotations": _text(annotations)}
+        return {
+            "namespaces": _text(sorted(self.namespaces)),
+            "objects": _text(objects),
+            "annotations": _text(sorted(annotations)),
+        }
 
     @classmethod
     def from_text(cls, text: Mapping[str, Any]) -> Self:
         desired = cls(text["namespaces"].splitlines())
         for line in text["objects"].splitlines():
-            place, kind, api_version, spec = line.split(" ", 3)
-            namespace, name = place.split("/")
-            desired.objects.append(kubernetes_object(api_version, kind, name, namespace, spec=json.loads(spec)))
+            place, kind, entry = line.split(" ", 2)
+            key, is_field, value = entry.partition("=")
+            if not is_field:
+                namespace, name = place.split("/")
+                desired.objects.append(kubernetes_object(entry, kind, name, namespace, spec={}))
+            elif key.endswith("[]"):
+                desired.objects[-1]["spec"].setdefault(key.removesuffix("[]"), []).append(json.loads(value))
+            else:
+                desired.objects[-1]["spec"][key] = json.loads(value)
         for line in text["annotations"].splitlines():
             place, kind, api_version, path, annotation = line.split(" ", 4)
             namespace, _, name = place.rpartition("/")
@@ -80,9 +87,24 @@ def patch_order(target: Target) -> int:
     return bool(target.namespace) + bool(target.template)
 
 
+def _place(manifest: Object) -> str:
+    return f"{manifest['metadata']['namespace']}/{manifest['metadata']['name']}"
+
+
+def _object_lines(manifest: Object) -> Iterator[str]:
+    """One for the object, then one for each field or item of a list: `--diff` cuts a long line short."""
+    head = f"{_place(manifest)} {manifest['kind']}"
+    yield f"{head} {manifest['apiVersion']}"
+    for key, value in manifest["spec"].items():
+        if isinstance(value, list):
+            yield from (f"{head} {key}[]={_json(item)}" for item in value)
+        else:
+            yield f"{head} {key}={_json(value)}"
+
+
 def _json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 
 
 def _text(lines: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in sorted(lines))
+    return "".join(f"{line}\n" for line in lines)

@@ -212,3 +212,18 @@ def test_reordering_the_settings_changes_no_line():
     one = shop(workload("web", allow("a/*", "shop/cart")), workload("cart", {"inject": True}))
     other = shop(workload("cart", {"inject": True}), workload("web", allow("shop/cart", "a/*", "a/*")))
     assert Desired.of(checked(one)).as_text() == Desired.of(checked(other)).as_text()
+
+
+def test_the_states_lines_are_stored_data():
+    lines = [
+        "a/web-80-networks NetworkAuthentication policy.linkerd.io/v1alpha1",
+        'a/web-80-networks NetworkAuthentication networks[]={"cidr":"10.0.0.0/8"}',
+        'a/web-80-networks NetworkAuthentication networks[]={"cidr":"fd00::/8"}',
+        "b/web PodDisruptionBudget policy/v1",
+        "b/web PodDisruptionBudget minAvailable=1",
+    ]
+    text = {"namespaces": "a\n", "objects": "".join(f"{line}\n" for line in lines), "annotations": ""}
+    read = Desired.from_text(text)
+    networks = [{"cidr": "10.0.0.0/8"}, {"cidr": "fd00::/8"}]
+    assert [each["spec"] for each in read.objects] == [{"networks": networks}, {"minAvailable": 1}]
+    assert read.as_text() == text
