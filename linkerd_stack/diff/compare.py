@@ -64,8 +64,8 @@ def _reasons(old: Review, new: Review, findings: list[Finding]) -> Iterator[Reas
     yield from stack_config.reasons(old.stack_file, new.stack_file)
     before, after = old.settings, new.settings
     if before.enabled and after.enabled:
-        guards = judge(objections_to(side_of(before), side_of(after)), after.acknowledge)
-        findings += map(new.stack_file.locate, guards)
+        objections = [*objections_to(side_of(before), side_of(after)), *workloads.objections(before, after)]
+        findings += map(new.stack_file.locate, judge(objections, after.acknowledge))
         yield from settings_reasons(before, after)
     elif before.enabled:
         yield Reason(

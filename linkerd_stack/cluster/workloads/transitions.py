@@ -6,6 +6,7 @@ from functools import cache
 import yaml
 
 from linkerd_stack.checks.guards.objections import Objection, judge, listed, stale_entries
+from linkerd_stack.checks.guards.policies import admits_more, default_before_grants
 from linkerd_stack.cluster.client import api_path
 from linkerd_stack.cluster.workloads.api import Api
 from linkerd_stack.cluster.workloads.fields import annotations_at, dig
@@ -13,10 +14,9 @@ from linkerd_stack.cluster.workloads.pods import next_pod_annotations
 from linkerd_stack.cluster.workloads.survey import Survey, target_of
 from linkerd_stack.findings import Finding, warning
 from linkerd_stack.render.objects import Object
-from linkerd_stack.render.traits.access import ADMITTED
 from linkerd_stack.render.traits.annotations import Annotated
 from linkerd_stack.render.traits.names import INBOUND_POLICY
-from linkerd_stack.render.traits.policies import IDENTITIES, NETWORKS, SERVER
+from linkerd_stack.render.traits.policies import SERVER
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.operations import PolicyGuardCode
 from linkerd_stack.settings.workload_types import BUILT_IN_TYPES, EXTERNAL
@@ -32,10 +32,6 @@ def check(
     yield from judge(objections, settings.acknowledge)
     yield from stale_entries(objections, settings.acknowledge, PolicyGuardCode)
     yield from transition.callers_without_a_proxy()
-
-
-def _admits_more(policy: str, than: str) -> bool:
-    return policy in ADMITTED and than in ADMITTED and bool(ADMITTED[policy] - ADMITTED[than])
 
 
 class _Transition:
@@ -59,7 +55,7 @@ class _Transition:
             labels = dig(spec, ("externalWorkloadSelector" if machines else "podSelector", "matchLabels"))
             for live in self._selected(namespace, labels, machines=machines):
                 own = annotations_at(live)
-                if (machines or _PROXY_VERSION in own) and _admits_more(coming, own.get(INBOUND_POLICY, coming)):
+                if (machines or _PROXY_VERSION in own) and admits_more(coming, own.get(INBOUND_POLICY, coming)):
                     stuck.append(target_of(server).place)
                     break
         if stuck:
@@ -71,26 +67,15 @@ class _Transition:
             yield Objection("rules-dropped-too-soon", "workloads", f"drop {listed(stuck)}", message)
 
     def default_before_its_grants(self) -> Iterator[Objection]:
-        """The control plane applies the mesh's default to running pods at once, and is updated before the policies."""
-        new = [
-            str(target_of(manifest))
-            for manifest, _ in self._found.writes
-            if manifest["kind"] in (IDENTITIES, NETWORKS) or manifest["spec"].get("accessPolicy") == "audit"
-        ]
         coming = self._settings.default_inbound_policy
-        if not new or not _admits_more("all-unauthenticated", coming):
+        if not self._found.writes or not admits_more("all-unauthenticated", coming):
             return
         config = self._api.client.get(
             api_path("v1", "configmaps", self._settings.control_plane.namespace, "linkerd-config")
         )
         values = yaml.load(dig(config, ["data"]).get("values", ""), yaml.CSafeLoader)
         present = dig(values, ["proxy"]).get("defaultInboundPolicy", coming)
-        if _admits_more(present, coming):
-            message = (
-                f"`{coming}` would replace `{present}` before {listed(new)} could be written, and refuse their callers "
-                "meanwhile. Take two updates: first the rules, then the default."
-            )
-            yield Objection("default-before-grants", "defaultInboundPolicy", f"{present} to {coming}", message)
+        yield from default_before_grants(present, coming, (manifest for manifest, _ in self._found.writes))
 
     def callers_without_a_proxy(self) -> Iterator[Finding]:
         denying = (m for m, _ in self._found.writes if m["kind"] == SERVER and m["spec"].get("accessPolicy") != "audit")

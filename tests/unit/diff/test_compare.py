@@ -178,6 +178,12 @@ def test_a_default_reaches_the_ports_with_no_rule():
     assert not [message for message in messages if "web port 8080" in message]
 
 
+def test_a_stricter_default_may_not_come_with_its_first_grants():
+    strict = shop("shop/cart") | {"defaultInboundPolicy": "deny"}
+    assert [finding.code for finding in diff(shop(), strict).findings] == ["default-before-grants"]
+    assert diff(shop("shop/cart"), strict).findings == []
+
+
 def test_traits_restart_now_or_later():
     def mesh(inject, **traits):
         nightly = {
