@@ -2,6 +2,7 @@ import json
 from base64 import b64decode
 from pathlib import Path
 
+import dill
 import pulumi
 import pulumi_kubernetes as k8s
 import pytest
@@ -25,14 +26,34 @@ def prod():
 
 def test_no_urn_of_a_release_has_changed():
     """A URN is stored in users' state: a new one replaces their root or their CRDs. Rename with an alias."""
-    config = {
+    stored = Path(__file__).with_name("urns.txt").read_text().split()
+    assert stored_names() == stored
+
+
+def stored_names():
+    """The URNs of a mesh with every part, and the classes that its dynamic providers are stored as."""
+    everything = {
         "linkerd:cni": {"platform": "gke"},
         "linkerd:controlPlane": {"networkPolicies": True},
         "linkerd:viz": {"enabled": True},
+        "linkerd:alerts": {"enabled": True},
+        "linkerd:defaultInboundPolicy": "deny",
         "linkerd:trust": {"roots": [{"name": "initial"}, {"name": "next"}], "signer": "initial"},
+        "linkerd:namespaces": {"shop": {"create": True}},
+        "linkerd:externalWorkloads": [
+            {"name": "db", "namespace": "shop", "ports": [{"port": 1}], "service": True, "machines": {"a": "10.0.0.1"}}
+        ],
     }
-    stored = Path(__file__).with_name("urns.txt").read_text().split()
-    assert sorted(run_main(SMALL | config, stack="dev").registered) == stored
+    own_crd = {"linkerd:crds": {"install": False, "defineExternalWorkload": True}}
+    resources = {
+        urn: each
+        for config in (SMALL | everything, own_crd)
+        for urn, each in run_main(config, stack="dev").registered.items()
+    }
+    providers = [
+        dill.loads(b64decode(each.inputs["__provider"])) for each in resources.values() if "__provider" in each.inputs
+    ]
+    return [*sorted(resources), *sorted({f"{type(each).__module__}.{type(each).__name__}" for each in providers})]
 
 
 def test_everything_comes_after_what_it_needs(prod):
