@@ -17,11 +17,15 @@ from linkerd_stack.checks.guards.sides import side_of
 from linkerd_stack.cluster.client import api_path
 from linkerd_stack.cluster.guards import trust_objections
 from linkerd_stack.cluster.live.mesh import LiveMesh
+from linkerd_stack.render.authority import certificate
 from linkerd_stack.render.control_plane import control_plane_release
 from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.authorities import authorities
 from tests.lab.pki import Credential
 
 HOUR = timedelta(hours=1)
+_IDENTITY = authorities(MeshSettings())["identity"]
+KEPT_REVISIONS = certificate(_IDENTITY, _IDENTITY.issues[0])["spec"]["revisionHistoryLimit"]
 COMPONENT = "linkerd.io/control-plane-component"
 SERVERS = {
     "linkerd-proxy-injector": "Mutating",
@@ -203,7 +207,7 @@ class SimulatedMesh:
                     {"annotations": owner | {"cert-manager.io/certificate-revision": str(number)}},
                     status={"certificate": _base64(each.pem)},
                 )
-                for number, each in list(enumerate(self.issuers, start=1))[-3:]
+                for number, each in list(enumerate(self.issuers, start=1))[-KEPT_REVISIONS:]
             ),
             *self._identity(),
             *(self._pod(pod, bundles[pod.trusts]) for pod in self.pods),

@@ -136,7 +136,6 @@ def test_a_rotation_that_is_killed_at_each_step_resumes(shop):
         lambda said: "Workloads, wave 2" in said,
     ]
     said = "".join(kill_when(stack, moment, plugins_too=number < 6) for number, moment in enumerate(moments))
-    print(said)
     assert "Releasing the lock" in said
     assert "unfinished upgrade of linkerd-control-plane" in said
     assert "no rotation is under way" in stack.cli("rotate", "--apply", "--to=next").stdout

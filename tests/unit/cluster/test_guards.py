@@ -75,6 +75,16 @@ def test_a_root_leaves_with_no_restart_when_its_certificates_have_ended(mesh, id
     assert mesh.objections("next") == []
 
 
+def test_a_root_can_leave_at_any_hour_after_its_revisions_are_forgotten(mesh):
+    mesh.up("initial", "next", signer="next")
+    mesh.restart_all()
+    for hour in range(1, 120):
+        mesh.tick(3600)
+        if hour % 23 == 0:
+            mesh.renew()
+        assert mesh.objections("next") == [], hour
+
+
 def test_a_shorter_lifetime_does_not_shorten_the_wait(mesh):
     mesh.up("initial", "next", signer="next")
     mesh.life = HOUR
