@@ -72,9 +72,9 @@ def rotate(
                 error("not-applied", rotation.authority.path, f"the cluster is behind {file}. {steps[0]}."),
             ]
     if at.action == "done":
-        pace.say(f"`{at.new}` is the signer, and no rotation is under way. To start one, name its root with --to.")
-        if apply and not dry_run:
-            pace.say(f"Commit {file}.")
+        edited = rotation.stack.file.config != chosen.file.config
+        advice = f"Commit {file}." if edited else "To start one, name a new root with --to."
+        pace.say(f"`{at.new}` is the signer, and no rotation is under way. {advice}")
     else:
         pace.say("\n".join(["Steps left:", *(f"  {number}. {step}" for number, step in enumerate(steps, start=1))]))
     place = {"authority": authority, "phase": at.phase, "old": at.old, "new": at.new, "done": at.action == "done"}
