@@ -1,6 +1,6 @@
 """The floor: a Pulumi program that registers the same resources from literals, and checks nothing."""
 
-import re
+from pydantic.alias_generators import to_snake
 
 from linkerd_stack.testing import Deployment, Resource
 
@@ -25,9 +25,7 @@ def floor_program(deployment: Deployment) -> str:
     lines = [_HEAD]
     for index, resource in enumerate(deployment.resources):
         earlier = [other.name for other in deployment.resources[:index] if deployment.comes_before(other, resource)]
-        inputs = {
-            re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in resource.inputs.items() if key != "compat"
-        }
+        inputs = {to_snake(key): value for key, value in resource.inputs.items() if key != "compat"}
         opts = f"pulumi.ResourceOptions(depends_on=[made[name] for name in {earlier!r}])"
         lines.append(f"made[{resource.name!r}] = {_class_of(resource)}({resource.name!r}, opts={opts}, **{inputs!r})")
     return "\n".join(lines) + "\n"

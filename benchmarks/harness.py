@@ -1,11 +1,9 @@
 """Runs the sides of a comparison alternately, and prints their medians and ratios."""
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +11,15 @@ from typing import Any
 
 from tests.lab.factory import Lab
 from tests.lab.programs import charts
+
+# A small parent of its own for each command, because a child starts with its parent's peak memory.
+_TIMER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=open(sys.argv[1], "w"))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -84,13 +91,10 @@ class Bench:
 def _run(side: Side) -> tuple[float, float, float]:
     if side.before:
         side.before()
-    with tempfile.TemporaryFile("w+") as output:
-        began = time.perf_counter()
-        process = side.start(*side.command, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in side.exit_codes:
+    with tempfile.TemporaryFile("w+") as output, tempfile.NamedTemporaryFile("r") as figures:
+        timed = [sys.executable, "-IS", "-c", _TIMER, figures.name, *side.command]
+        if (code := side.start(*timed, stdout=output, stderr=output).wait()) not in side.exit_codes:
             output.seek(0)
-            raise RuntimeError(f"{side.label} exited with {process.returncode}:\n{output.read()[-4000:]}")
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+            raise RuntimeError(f"{side.label} exited with {code}:\n{output.read()[-4000:]}")
+        seconds, cpu_seconds, kilobytes = map(float, figures.read().split())
+    return seconds, cpu_seconds, kilobytes / 1024

@@ -1,6 +1,9 @@
 """The entry point. A command's module is imported only when it runs, which keeps `check` quick."""
 
+import atexit
+import gc
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -10,6 +13,12 @@ COMMANDS = ("plan", "check", "diff", "status", "rotate", "restart", "adopt")
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Settings and imports are many small objects that all stay, so collecting often, and at exit, only costs time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
