@@ -22,6 +22,7 @@ from linkerd_stack.settings.declared import workload_types
 from linkerd_stack.settings.types import format_duration
 
 POLL_SECONDS = 1.0
+_TIMESTAMP_SECONDS = 1.1
 
 
 class Stage(IntEnum):
@@ -90,18 +91,23 @@ class Restart:
     def run(self) -> list[Candidate]:
         """Returns what is still stale. Raises Refused at a wave that does not become healthy."""
         self.wait_for_control_plane()
+        # A new pod counts as drained only if it is younger than the new certificate, in whole seconds.
+        provable_from = time.monotonic() + _TIMESTAMP_SECONDS
         for stage in Stage:
             # Anew for each stage: whatever started before identity had rolled may hold an old certificate.
             live = running_mesh(self.client, self.settings)
             waves = list(self.waves(self.candidates(live, stage)))
             if waves:
                 _refuse_bad_issuer(live)
-            if stage > Stage.IDENTITY and any("certificate" in each.reasons for wave in waves for each in wave):
-                self._outlast_old_identity(live)
+            if any("certificate" in each.reasons for wave in waves for each in wave):
+                time.sleep(max(0, provable_from - time.monotonic()))
             for number, wave in enumerate(waves, start=1):
                 title = stage.name.replace("_", " ").capitalize()
                 self.pace.say(f"{title}, wave {number} of {len(waves)}: {', '.join(map(str, wave))}")
                 self._restart(wave)
+            if stage == Stage.IDENTITY and self.scope.authority in (None, "identity"):
+                # And then only if no old identity pod can have served it.
+                provable_from = time.monotonic() + HANDOVER.total_seconds() + _TIMESTAMP_SECONDS
         return [
             each for each in self.candidates(running_mesh(self.client, self.settings)) if each.reasons or each.obstacle
         ]
@@ -137,14 +143,6 @@ class Restart:
         namespace = running_mesh(self.client, self.settings).namespace
         if rolling := self.pace.wait(lambda: rolling_control_plane(self.client, namespace)):
             raise self._stop("control-plane-unhealthy", f"the control plane has not rolled out: {listed(rolling)}")
-
-    def _outlast_old_identity(self, live: LiveMesh) -> None:
-        """A pod that starts right after identity's rollout cannot be told from one that an old identity pod served."""
-        if identity := live.identity:
-            moments = [identity.ready, identity.rollout and identity.rollout[1]]
-            margin = HANDOVER.total_seconds() + 1
-            since = min(((live.now - moment).total_seconds() for moment in moments if moment), default=margin)
-            time.sleep(min(max(margin - since, 0), margin))
 
     def _restart(self, wave: list[Candidate]) -> None:
         rollouts = self._rollouts
