@@ -68,8 +68,8 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def _connect(self) -> httpx.Client:
-        endpoint = find_endpoint(self._target)
+    def _connect(self, *, sign_in_again: bool = False) -> httpx.Client:
+        endpoint = find_endpoint(self._target, sign_in_again=sign_in_again)
         self._extensions = {"sni_hostname": endpoint.server_name} if endpoint.server_name else {}
         try:
             return client_adapter.Client(
@@ -102,7 +102,7 @@ class Client:
             if response.status_code == 401 and not signed_in_again:
                 signed_in_again = True
                 with self._lock:
-                    self._http = self._connect() if self._http is http else self._http
+                    self._http = self._connect(sign_in_again=True) if self._http is http else self._http
             elif response.status_code in _RETRIED and not last:
                 asked = response.headers.get("Retry-After", "")
                 sleep(min(int(asked) if asked.isdigit() else 0.1 * 2**attempt, 30))

@@ -8,6 +8,8 @@ import base64
 import json
 import os
 import subprocess
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,10 @@ from lightkube import ConfigError, KubeConfig, SingleConfig
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _PLUGIN_SECONDS = 120
+_REUSE_SECONDS = 30
+
+_plugin_lock = threading.Lock()
+_recent: dict[str, tuple[dict[str, str], float]] = {}
 
 
 class ClusterError(Exception):
@@ -41,8 +47,8 @@ class Endpoint:
     server_name: str | None = None
 
 
-def find_endpoint(target: Target) -> Endpoint:
-    """Runs the user's credential plugin, if any, so call it again when a token has expired."""
+def find_endpoint(target: Target, *, sign_in_again: bool = False) -> Endpoint:
+    """`sign_in_again` runs the user's credential plugin even if it has just run, for a token that was refused."""
     try:
         merged = _merge(_documents(target.kubeconfig))
         context_name = target.context or merged["current-context"]
@@ -56,7 +62,7 @@ def find_endpoint(target: Target) -> Endpoint:
         cluster = _entry(merged, "clusters", target.cluster or context.get("cluster"))
         user = merged["users"].get(context.get("user"), {})
         if user.get("exec"):
-            user = {**user, "exec": None, **_run_plugin(user["exec"], cluster)}
+            user = {**user, "exec": None, **_credentials(user["exec"], cluster, sign_in_again)}
         chosen = {"cluster": cluster, "user": user, "context": {"cluster": context_name, "user": context_name}}
         single = {section: [{"name": context_name, key: chosen[key]}] for section, key in _SECTIONS.items()}
         config = KubeConfig.from_dict(single).get(context_name)
@@ -97,6 +103,15 @@ def _entry(merged: dict[str, Any], section: str, name: str | None) -> dict[str, 
     if name not in merged[section]:
         raise ClusterError(f"the kubeconfig has no {_SECTIONS[section]} named {name!r}")
     return dict(merged[section][name])
+
+
+def _credentials(plugin: dict[str, Any], cluster: dict[str, Any], again: bool) -> dict[str, str]:
+    """A cloud's plugin takes about a second, and one run of the stack opens several clients."""
+    key = repr((plugin, cluster))
+    with _plugin_lock:
+        if again or key not in _recent or time.monotonic() > _recent[key][1]:
+            _recent[key] = _run_plugin(plugin, cluster), time.monotonic() + _REUSE_SECONDS
+        return _recent[key][0]
 
 
 def _run_plugin(plugin: dict[str, Any], cluster: dict[str, Any]) -> dict[str, str]:

@@ -55,6 +55,16 @@ def test_credential_plugins_give_a_token_or_a_certificate(status, field, value):
     assert getattr(find_endpoint(Target(kubeconfig("x", {"exec": plugin}))).config.user, field) == value
 
 
+def test_a_plugin_runs_once_until_its_token_is_refused():
+    script = "import json, uuid; print(json.dumps({'status': {'token': uuid.uuid4().hex}}))"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", script]}
+    target = Target(kubeconfig("x", {"exec": plugin}))
+    first, second, third = (
+        find_endpoint(target, sign_in_again=again).config.user.token for again in (False, False, True)
+    )
+    assert first == second != third
+
+
 @pytest.mark.parametrize(
     ("target", "says"),
     [
