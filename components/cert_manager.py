@@ -11,8 +11,12 @@ from .base import MeshComponent
 class CertManager(MeshComponent):
     def __init__(self, name: str, settings: SettingsInput = None, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("CertManager", name, settings, opts)
+        # Without it the mesh stops when its issuer expires, a day or two after the mistake.
+        protect = self.settings.protect
         self.namespace = None
         if self.settings.cert_manager.create_namespace:
-            self.namespace = self._object("namespace", cert_manager_namespace(self.settings), self._child())
-        self.release = self._release(cert_manager_release(self.settings), self._child(self.namespace))
+            self.namespace = self._object(
+                "namespace", cert_manager_namespace(self.settings), self._child(protect=protect)
+            )
+        self.release = self._release(cert_manager_release(self.settings), self._child(self.namespace, protect=protect))
         self.register_outputs({})

@@ -95,10 +95,11 @@ def test_no_setting_can_renew_or_replace_a_root(prod):
 
 def test_protection_follows_the_signer():
     roots = [{"name": "initial"}, {"name": "next"}]
-    deployment = deploy({"trust": {"roots": roots, "signer": "next"}})
+    deployment = deploy({"trust": {"roots": roots, "signer": "next"}, "certManager": {"install": True}})
     protected = {each.name for each in deployment.resources if each.protect}
     assert {f"linkerd-identity-next-{part}" for part in ("key", "certificate", "secret", "issuer")} <= protected
     assert {"linkerd-namespace", "linkerd-control-plane-release", "linkerd-cni-release"} <= protected
+    assert {"linkerd-cni-namespace", "linkerd-cert-manager-namespace", "linkerd-cert-manager-release"} <= protected
     assert not [name for name in protected if name.startswith("linkerd-identity-initial")]
     assert not [each for each in run_main(SMALL).resources if each.protect]
 
