@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.lab.programs import CHECKOUT
+from tests.lab.programs import CHECKOUT, require
 
 STACK = """\
 config:
@@ -31,6 +31,7 @@ def commit(project):
 @pytest.fixture
 def project(tmp_path):
     """In a folder of its repository, with inventories outside that folder."""
+    require("unit", "git")
     project = tmp_path / "the mesh"
     for folder in (project, tmp_path / "fleets"):
         folder.mkdir()
