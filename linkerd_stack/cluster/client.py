@@ -15,6 +15,9 @@ from linkerd_stack.cluster.kubeconfig import ClusterError, Target, find_endpoint
 
 Object = dict[str, Any]
 
+METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+"""Headers for a list that needs no more than each object's metadata."""
+
 _ATTEMPTS = 12
 _RETRIED = (429, 502, 503, 504)
 # The server closes idle connections, and a request can be on its way just then.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from linkerd_stack.cluster.client import ApiError, Client, Object, api_path
+from linkerd_stack.cluster.client import METADATA_ONLY, ApiError, Client, Object, api_path
 from linkerd_stack.cluster.kubeconfig import ClusterError
 from linkerd_stack.cluster.machine_changes import MANAGER, changes_to, describe, is_made_by, is_ready_as
 from linkerd_stack.render.external_workload import (
@@ -27,7 +27,6 @@ R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 8
 _ATTEMPTS = 6
-_ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 def _path(namespace: str, name: str | None = None) -> str:
@@ -39,7 +38,7 @@ def misplaced(client: Client, namespace: str, groups: Mapping[str, Collection[st
     declared_in = {name: group for group, names in groups.items() for name in names}
     selector = f"{GROUP_LABEL},{GROUP_LABEL}!={next(iter(groups))}" if len(groups) == 1 else GROUP_LABEL
     found: dict[str, set[str]] = {}
-    for live in client.list(_path(namespace), _ONLY_METADATA, labelSelector=selector):
+    for live in client.list(_path(namespace), METADATA_ONLY, labelSelector=selector):
         name, group = live["metadata"]["name"], live["metadata"]["labels"][GROUP_LABEL]
         if declared_in.get(name, group) != group:
             found.setdefault(group, set()).add(name)

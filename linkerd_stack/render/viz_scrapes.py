@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from linkerd_stack.render.objects import Object, kubernetes_object
 from linkerd_stack.render.traits.annotations import Annotated
-from linkerd_stack.render.traits.policies import API_VERSIONS, AUTHORIZATION, GROUP, SERVER
+from linkerd_stack.render.traits.policies import API_VERSIONS, AUTHORIZATION, GROUP, SERVER, server_api_version
 from linkerd_stack.settings import MeshSettings
 
 _NAME = "linkerd-viz-scrape"
@@ -49,8 +49,7 @@ def _policies(settings: MeshSettings, account: str, namespace: str, name: str, p
     grant = {"targetRef": {"group": GROUP, "kind": SERVER, "name": name}, "requiredAuthenticationRefs": [caller]}
     # With no routes on this Server, Linkerd still authorizes the proxy's own probes.
     server = {"podSelector": pods, "port": settings.proxy.ports.admin, "proxyProtocol": "HTTP/1"}
-    server_version = API_VERSIONS[SERVER][max(0, 16 - settings.version.minor)]
     return {
         "scrape-grant": kubernetes_object(API_VERSIONS[AUTHORIZATION][0], AUTHORIZATION, name, namespace, spec=grant),
-        "scrape-server": kubernetes_object(server_version, SERVER, name, namespace, spec=server),
+        "scrape-server": kubernetes_object(server_api_version(settings), SERVER, name, namespace, spec=server),
     }

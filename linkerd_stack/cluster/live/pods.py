@@ -7,7 +7,7 @@ from datetime import datetime
 
 from linkerd_stack import pki
 from linkerd_stack.checks.guards.lag import Owner, Pod
-from linkerd_stack.cluster.client import Client, Object, api_path
+from linkerd_stack.cluster.client import METADATA_ONLY, Client, Object, api_path
 from linkerd_stack.render.control_plane import COMPONENT_LABEL
 
 MESHED = "linkerd.io/control-plane-ns"
@@ -15,7 +15,6 @@ MESHED = "linkerd.io/control-plane-ns"
 PROXY = "linkerd-proxy"
 PROXY_VERSION = "linkerd.io/proxy-version"
 BUNDLE_HASH = "linkerd.io/trust-root-sha256"
-METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 

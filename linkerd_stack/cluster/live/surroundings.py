@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from linkerd_stack.cluster.client import Client, Object, api_path
-from linkerd_stack.cluster.live.pods import METADATA_ONLY
+from linkerd_stack.cluster.client import METADATA_ONLY, Client, Object, api_path
 from linkerd_stack.cluster.prerequisites import crd_path
 from linkerd_stack.versions import CRDS_CHART
 

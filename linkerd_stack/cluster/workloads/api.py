@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from linkerd_stack.cluster.client import Client, api_path
+from linkerd_stack.cluster.client import METADATA_ONLY, Client, api_path
 from linkerd_stack.render.objects import Object
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _AT_ONCE = 8
-_ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 def for_each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -40,5 +39,5 @@ class Api:
         """Of every namespace, unless one is given. If not `whole`, only their metadata."""
         if not self.plural(api_version, kind):
             return []
-        found = self.client.list(self.path(api_version, kind, namespace), None if whole else _ONLY_METADATA, **params)
+        found = self.client.list(self.path(api_version, kind, namespace), None if whole else METADATA_ONLY, **params)
         return [{**each, "apiVersion": api_version, "kind": kind} for each in found]

@@ -50,8 +50,13 @@ def _objects_of(each: Annotated, directory: Directory) -> Iterator[Object]:
         yield _object(BUDGET, member.name, member.namespace, _budget(member, budget))
 
 
-def _object(kind: str, name: str, namespace: str, spec: Object, version: int = 0) -> Object:
-    return kubernetes_object(API_VERSIONS[kind][version], kind, name, namespace, spec=spec)
+def server_api_version(settings: MeshSettings) -> str:
+    """Linkerd 2.16 brought v1beta3 with accessPolicy, and 2.15 v1beta2 with machines."""
+    return API_VERSIONS[SERVER][max(0, 16 - settings.version.minor)]
+
+
+def _object(kind: str, name: str, namespace: str, spec: Object) -> Object:
+    return kubernetes_object(API_VERSIONS[kind][0], kind, name, namespace, spec=spec)
 
 
 def _reference(kind: str, name: str) -> Object:
@@ -60,15 +65,14 @@ def _reference(kind: str, name: str) -> Object:
 
 def _server(each: Annotated, port: WorkloadPort, others: str) -> Object:
     member = each.member
-    # Linkerd 2.16 brought v1beta3 with accessPolicy, and 2.15 v1beta2 with machines.
-    versions_back = max(0, 16 - each.settings.version.minor)
+    api_version = server_api_version(each.settings)
     spec = {
         "externalWorkloadSelector" if member.is_machines else "podSelector": {"matchLabels": dict(member.selector)},
         "port": port.port,
         "proxyProtocol": each.protocol(port),
-        **({} if versions_back else {"accessPolicy": others}),
+        **({"accessPolicy": others} if api_version == API_VERSIONS[SERVER][0] else {}),
     }
-    return _object(SERVER, server_name(member, port), member.namespace, spec, versions_back)
+    return kubernetes_object(api_version, SERVER, server_name(member, port), member.namespace, spec=spec)
 
 
 def _grants(server: str, namespace: str, access: PortAccess) -> Iterator[Object]:
