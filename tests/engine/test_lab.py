@@ -14,7 +14,6 @@ from websockets.sync.client import connect
 
 from tests.lab import pki
 from tests.lab.commands import eventually
-from tests.lab.kubelet.network import node_address
 from tests.lab.programs import CHECKOUT
 from tests.lab.traffic import application
 
@@ -273,7 +272,7 @@ def test_kubectl_shows_a_containers_log(bank):
 
 def test_a_pod_on_the_host_network_runs_with_no_proxy(bank):
     pod = pod_of(bank, "bank/host")
-    assert pod["status"]["podIP"] == pod["status"]["hostIP"] == node_address("node-1")
+    assert pod["status"]["podIP"] == pod["status"]["hostIP"] == "10.43.0.1"
     assert "initContainers" not in pod["spec"]
     bank.wait_until(lambda: bank.request("shop/cart", "http://host.bank:8080/") == 200)
     bank.wait_until(lambda: bank.request("bank/host", "http://vault.bank:8080/") == 403)

@@ -7,7 +7,6 @@ import socket
 
 from tests.lab import commands, pki
 from tests.lab.api import Api
-from tests.lab.sandbox import GATEWAY
 
 SERVICE_RANGE = "10.96.0.0/16"
 
@@ -15,13 +14,14 @@ SERVICE_RANGE = "10.96.0.0/16"
 class Cluster:
     def __init__(self, sandbox):
         self.sandbox = sandbox
-        self.dir = sandbox.dir
+        self.dir, self.addresses = sandbox.dir, sandbox.addresses
         self.run, self.start = sandbox.run, sandbox.start
         # The same port inside and outside, so that one kubeconfig serves in both places.
         listener = socket.create_server(("127.0.0.1", 0))
         self.port = listener.getsockname()[1]
         sandbox.serve(listener)
         self.server = f"https://127.0.0.1:{self.port}"
+        self.server_for_pods = f"https://{self.addresses.gateway}:{self.port}"
         self.context = f"lab-{self.port}"
         self.token = secrets.token_hex(16)
         self.kubeconfig = self.dir / "kubeconfig"
@@ -38,7 +38,7 @@ class Cluster:
             apiserver,
             "--etcd-servers=http://127.0.0.1:2379",
             f"--secure-port={self.port}",
-            f"--advertise-address={GATEWAY}",
+            f"--advertise-address={self.addresses.gateway}",
             f"--service-cluster-ip-range={SERVICE_RANGE}",
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
@@ -121,7 +121,7 @@ class Cluster:
 
     def _write_credentials(self):
         authority = pki.issue("lab")
-        server = pki.issue("localhost", authority, addresses=["127.0.0.1", GATEWAY])
+        server = pki.issue("localhost", authority, addresses=["127.0.0.1", self.addresses.gateway])
         encoded = base64.b64encode(authority.certificate_pem.encode()).decode()
         name = self.context
         cluster = {"server": self.server, "certificate-authority-data": encoded}

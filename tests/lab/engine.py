@@ -9,13 +9,12 @@ from urllib.error import HTTPError
 from tests.lab import crds, pki, traffic
 from tests.lab.cluster import Cluster
 from tests.lab.kubelet import images
-from tests.lab.kubelet.network import node_address
 from tests.lab.programs import CHECKOUT, charts
 
 CONTROLLERS = (
     "cronjob,daemonset,deployment,disruption,endpoint,endpointslice,garbagecollector,job,namespace,"
     "replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,statefulset,"
-    "clusterrole-aggregation,validatingadmissionpolicy-status-controller"
+    "endpointslicemirroring,serviceaccount-token,clusterrole-aggregation,validatingadmissionpolicy-status-controller"
 )
 UNTHROTTLED = ("--kube-api-qps=500", "--kube-api-burst=1000", "--leader-elect=false")
 
@@ -44,16 +43,20 @@ class EngineCluster(Cluster):
         }
         node = {
             "metadata": {"name": name, "labels": labels},
-            "spec": {"podCIDR": f"10.{100 + number}.0.0/16"},
+            "spec": {"podCIDR": self.addresses.simulated_pods(number)},
             # The API server dials the host name, where one stand-in answers for every kubelet.
             "status": {
                 "addresses": [
-                    {"type": "InternalIP", "address": node_address(name)},
+                    {"type": "InternalIP", "address": self.addresses.node(name)},
                     {"type": "Hostname", "address": "localhost"},
                 ]
             },
         }
         self.api.call("POST", "/api/v1/nodes", node)
+
+    def start_load_balancer(self):
+        stand_in = [sys.executable, "-um", "tests.lab.load_balancer", self.kubeconfig, self.addresses.number]
+        self.sandbox.daemon("load-balancer", *stand_in, cwd=CHECKOUT)
 
     def wait_for_rollouts(self, *namespaces, timeout=240):
         try:
@@ -125,6 +128,7 @@ class EngineCluster(Cluster):
             "kube-controller-manager",
             "--secure-port=0",
             f"--controllers={CONTROLLERS}",
+            f"--service-account-private-key-file={self.dir}/server.key",
             f"--root-ca-file={self.dir}/ca.crt",
             *UNTHROTTLED,
         )
@@ -145,8 +149,8 @@ class EngineCluster(Cluster):
         config.write_text(stages.replace("REAL_IMAGES", images.pod_pattern(self._real_images)))
         self._start_client("kwok", f"--config={config}", "--manage-all-nodes")
         if self._real_images:
-            stand_in = [sys.executable, "-um", "tests.lab.kubelet", self.dir, *self._real_images]
-            self.sandbox.daemon("kubelet", *stand_in, cwd=CHECKOUT)
+            stand_in = [sys.executable, "-um", "tests.lab.kubelet", self.dir, self.addresses.number]
+            self.sandbox.daemon("kubelet", *stand_in, *self._real_images, cwd=CHECKOUT)
 
     def _log_files(self, namespace, pod_prefix="", container="*"):
         return sorted(self.dir.glob(f"logs/{namespace}_{pod_prefix}*_{container}.log"))

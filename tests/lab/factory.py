@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,7 +19,7 @@ KUBERNETES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-schedul
 LINKERD_IMAGES = {
     "simulated": [],
     "controllers": [*images.CONTROLLERS],
-    "proxies": [*images.CONTROLLERS, images.PROXY, images.APPLICATION],
+    "proxies": [*images.CONTROLLERS, images.PROXY, images.APPLICATION, images.PAUSE],
 }
 
 
@@ -37,7 +38,7 @@ class Lab(ExitStack):
             cluster.install_crds(manifest)
         return cluster
 
-    def cluster(self, *, nodes=1, cert_manager=True, linkerd="controllers"):
+    def cluster(self, *, nodes=1, cert_manager=True, linkerd="controllers", number=0):
         """A cluster with nodes, with cert-manager running or else ready for its chart."""
         real_images = LINKERD_IMAGES[linkerd] + ([] if cert_manager else [*images.CERT_MANAGER])
         needed = [images.PROGRAMS[image] for image in real_images if image in images.PROGRAMS]
@@ -46,9 +47,45 @@ class Lab(ExitStack):
         require("engine", *KUBERNETES, "helm", "kwok", *needed)
         if linkerd == "proxies" and os.geteuid() != 0:
             raise MissingError("engine", "root for real proxies")
-        cluster = EngineCluster(self._sandbox("engine"))
+        cluster = EngineCluster(self._sandbox("engine", number))
         cluster.boot_engine(nodes, cert_manager, real_images)
         return cluster
+
+    def cluster_pair(self, **options):
+        """Two clusters with load balancers, which reach each other and nothing else. The options are `cluster`'s."""
+        if os.geteuid() != 0:
+            raise MissingError("engine", "root for two clusters")
+        with ThreadPoolExecutor() as threads:
+            west, east = threads.map(lambda number: self.cluster(number=number, **options), (0, 1))
+        west.sandbox.join(east.sandbox)
+        for near, far in ((west, east), (east, west)):
+            near.reach(far)
+            near.start_load_balancer()
+        return west, east
+
+    def linked_stacks(self, west, east, west_settings=None, east_settings=None):
+        """The stacks `west` and `east` of one project, for a pair of clusters. Each lists the other as a link."""
+        require("engine", "pulumi", *PLUGINS)
+        folder, stacks = _folder_in(west.sandbox), []
+        for name, cluster, settings, other_name, other in (
+            ("west", west, west_settings, "east", east),
+            ("east", east, east_settings, "west", west),
+        ):
+            stack = Stack(cluster.sandbox, folder, name, None)
+            stack.env["KUBECONFIG"] = f"{cluster.kubeconfig}{os.pathsep}{other.kubeconfig}"
+            stack.defaults = {
+                "kubernetes:context": cluster.context,
+                "linkerd:multicluster": {
+                    "enabled": True,
+                    "name": name,
+                    "apiServer": cluster.server_for_pods,
+                    "podNetworks": [cluster.addresses.pods],
+                    "links": [{"name": other_name, "stack": other_name}],
+                },
+            }
+            stack.configure(settings or {})
+            stacks.append(stack)
+        return tuple(stacks)
 
     def stack(self, cluster, settings=None, *, name="test", program=None):
         """A Pulumi stack. With no cluster, it runs in an empty sandbox."""
@@ -62,8 +99,8 @@ class Lab(ExitStack):
         require("engine", "tofu")
         return Tofu(cluster, folder, _folder_in(cluster.sandbox), variables)
 
-    def _sandbox(self, tier):
-        sandbox = Sandbox(tier)
+    def _sandbox(self, tier, number=0):
+        sandbox = Sandbox(tier, number)
         self.callback(sandbox.close)
         return sandbox
 

@@ -24,12 +24,14 @@ class Stack:
         self.dir = folder / "project"
         self.file = self.dir / f"Pulumi.{name}.yaml"
         self.env = sandbox.env | {
-            "PULUMI_HOME": str(folder / "home"),
+            "PULUMI_HOME": str(folder / f"home-{name}"),  # It holds which stack is selected.
             "PULUMI_BACKEND_URL": folder.as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "lab",
         }
-        self.dir.mkdir()
-        (self.dir / "venv").symlink_to(sys.prefix)
+        self.defaults = {}
+        if not self.dir.exists():
+            self.dir.mkdir()
+            (self.dir / "venv").symlink_to(sys.prefix)
         self.use_code(CHECKOUT, program)
         self.pulumi("stack", "init", name)
 
@@ -42,12 +44,22 @@ class Stack:
         (self.dir / "__main__.py").write_text(text, "utf-8")
 
     def configure(self, settings):
+        self._write(settings, keep=_holds_secret)
+
+    def change(self, settings):
+        """Replaces these keys only, so that what a command has written to the file stays."""
+        self._write(settings, keep=lambda value: True)
+
+    def _write(self, settings, keep):
         yaml = YAML(typ="safe", pure=True)
         yaml.default_flow_style = False
         stack_file = yaml.load(self.file)
-        secrets = {k: v for k, v in stack_file.get("config", {}).items() if _holds_secret(v)}
+        kept = {k: v for k, v in stack_file.get("config", {}).items() if keep(v)}
         given = {k if ":" in k else f"linkerd:{k}": copy.deepcopy(v) for k, v in settings.items()}
-        yaml.dump(stack_file | {"config": secrets | _with_lab_defaults(given)}, self.file)
+        config = kept | given
+        for key, default in self.defaults.items():
+            config[key] = default | config.get(key, {}) if isinstance(default, dict) else config.get(key, default)
+        yaml.dump(stack_file | {"config": _with_lab_defaults(config)}, self.file)
 
     def set_secret(self, key, value, *, path=False):
         self.pulumi("config", "set", "--secret", *(["--path"] if path else []), key, input=value)

@@ -1,4 +1,4 @@
-"""Usage: python -m tests.lab.kubelet CLUSTER_FOLDER IMAGE..."""
+"""Usage: python -m tests.lab.kubelet CLUSTER_FOLDER CLUSTER_NUMBER IMAGE..."""
 
 import os
 import re
@@ -8,11 +8,12 @@ import time
 import traceback
 from pathlib import Path
 
+from tests.lab.addresses import Addresses
 from tests.lab.api import Api
 from tests.lab.kubelet.dns import Dns
 from tests.lab.kubelet.images import pod_pattern
 from tests.lab.kubelet.mirror import Mirror
-from tests.lab.kubelet.network import Network, node_address
+from tests.lab.kubelet.network import Network
 from tests.lab.kubelet.pod import Pod
 from tests.lab.kubelet.server import Server
 
@@ -20,8 +21,8 @@ from tests.lab.kubelet.server import Server
 class Node:
     """Stands for every node at once."""
 
-    def __init__(self, folder, images):
-        self.folder, self.images = folder, images
+    def __init__(self, folder, addresses, images):
+        self.folder, self.addresses, self.images = folder, addresses, images
         self.api = Api(folder / "kubeconfig")
         self.secrets = Mirror(self.api, "/api/v1/secrets")
         self.config_maps = Mirror(self.api, "/api/v1/configmaps")
@@ -38,7 +39,7 @@ class Node:
     def host_network(self, name):
         """The network that a node's `hostNetwork` pods share."""
         if name not in self._host_networks:
-            self._host_networks[name] = Network(name, node_address(name))
+            self._host_networks[name] = Network(name, self.addresses.node(name), self.addresses.gateway)
             self._host_networks[name].create()
         return self._host_networks[name]
 
@@ -75,7 +76,7 @@ def crash(failure):
 if __name__ == "__main__":
     threading.excepthook = crash
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
-    node = Node(Path(sys.argv[1]), sys.argv[2:])
-    threading.Thread(target=Dns(node.api).serve, daemon=True).start()
+    node = Node(Path(sys.argv[1]), Addresses(int(sys.argv[2])), sys.argv[3:])
+    threading.Thread(target=Dns(node.api).serve, args=[node.addresses.gateway], daemon=True).start()
     threading.Thread(target=Server(node).serve, daemon=True).start()
     node.run()

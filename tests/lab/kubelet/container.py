@@ -12,7 +12,6 @@ from tests.lab import pki
 from tests.lab.kubelet import images
 from tests.lab.kubelet.inputs import expand
 from tests.lab.kubelet.redirection import EXEMPT_GROUP
-from tests.lab.sandbox import GATEWAY
 
 # Volumes are links in a folder that is bound over /run, so only mounts under it are honoured.
 MOUNT_THEN_RUN = """
@@ -132,7 +131,7 @@ class Container:
         linked = _under(folder, os.path.realpath("/etc/resolv.conf"))
         for file in filter(None, [folder / "resolv.conf", linked]):
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(f"nameserver {GATEWAY}\nsearch {search}\noptions ndots:5\n")
+            file.write_text(f"nameserver {self._pod.network.gateway}\nsearch {search}\noptions ndots:5\n")
         return folder
 
     def _probe(self):

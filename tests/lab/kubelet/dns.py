@@ -4,7 +4,6 @@ import socket
 import struct
 
 from tests.lab.kubelet.mirror import Mirror
-from tests.lab.sandbox import GATEWAY
 
 HEADER_SIZE = 12
 TYPE_A = 1
@@ -18,11 +17,11 @@ class Dns:
         self._services = Mirror(api, "/api/v1/services")
         self._slices = Mirror(api, "/apis/discovery.k8s.io/v1/endpointslices")
 
-    def serve(self):
+    def serve(self, address):
         self._services.start()
         self._slices.start()
         server = socket.socket(type=socket.SOCK_DGRAM)
-        server.bind((GATEWAY, 53))
+        server.bind((address, 53))
         while True:
             query, client = server.recvfrom(4096)
             server.sendto(self._reply(query), client)

@@ -7,6 +7,8 @@ from pathlib import Path
 APPLICATION = "lab.invalid/app"
 RUN_APPLICATION = [sys.executable, "-IS", str(Path(__file__).with_name("application.py"))]
 PROXY = "linkerd/proxy"
+# The multicluster gateway's one container. Nothing stands for it, but its pod must run for its proxy to.
+PAUSE = "pause"
 CERT_MANAGER = {
     f"jetstack/cert-manager-{part}": f"cert-manager-{part}"
     for part in ("controller", "webhook", "cainjector", "startupapicheck")

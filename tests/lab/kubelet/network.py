@@ -3,44 +3,38 @@
 import ctypes
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 from itertools import count
 from pathlib import Path
 
 from tests.lab import commands
-from tests.lab.sandbox import GATEWAY
 
 CLONE_NEWNET = 0x40000000
 
 _pod_numbers = count(1)
 
 
-def node_address(name):
-    return str(ip_address("10.43.0.0") + int(name.removeprefix("node-")))
-
-
 class Network:
-    def __init__(self, name, address):
-        self.name, self.address = name, address
+    def __init__(self, name, address, gateway):
+        self.name, self.address, self.gateway = name, address, gateway
         self._file = Path("/run/netns", name)
         self.enter = ["nsenter", f"--net={self._file}"]
 
     @classmethod
-    def for_a_pod(cls):
+    def for_a_pod(cls, addresses):
         number = next(_pod_numbers)
-        return cls(f"pod{number}", str(ip_address(GATEWAY) + number))
+        return cls(f"pod{number}", addresses.pod(number), addresses.gateway)
 
     def create(self):
         outside = f"""
             netns add {self.name}
             link add {self.name} type veth peer name eth0 netns {self.name}
             link set {self.name} up
-            route add {self.address} dev {self.name} src {GATEWAY}"""
+            route add {self.address} dev {self.name} src {self.gateway}"""
         inside = f"""
             link set lo up
             link set eth0 up
             address add {self.address}/32 dev eth0
-            route add default via {GATEWAY} dev eth0 onlink"""
+            route add default via {self.gateway} dev eth0 onlink"""
         commands.run(["ip", "-batch", "-"], input=outside.strip())
         commands.run([*self.enter, "ip", "-batch", "-"], input=inside.strip())
 

@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 from tests.lab.kubelet.container import Container, now
 from tests.lab.kubelet.inputs import Inputs, NotYetError
-from tests.lab.kubelet.network import Network, node_address
+from tests.lab.kubelet.network import Network
 from tests.lab.kubelet.redirection import Redirection
-from tests.lab.sandbox import GATEWAY
 
 BUSY_SECONDS, SETTLED_SECONDS = 0.25, 1
 
@@ -23,14 +22,14 @@ class Pod:
         self.namespace, self.name = self._metadata["namespace"], self._metadata["name"]
         self.folder = node.folder / "pods" / self._metadata["uid"]
         self._on_host = self.spec.get("hostNetwork")
-        self.network = node.host_network(self.spec["nodeName"]) if self._on_host else Network.for_a_pod()
+        self.network = node.host_network(self.spec["nodeName"]) if self._on_host else Network.for_a_pod(node.addresses)
         self.redirection = None
         self.inputs = Inputs(node, pod, self.network.address, self.folder / "volumes")
         caller = self._metadata.get("labels", {}).get("app", self.name)
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOSTNAME": self.name,
-            "KUBERNETES_SERVICE_HOST": GATEWAY,
+            "KUBERNETES_SERVICE_HOST": node.addresses.gateway,
             "KUBERNETES_SERVICE_PORT": str(urlsplit(node.api.server).port),
             "LAB_CONTROL_SOCKET": f"{node.folder}/callers/{self.namespace}/{caller}/{self.folder.name[:8]}",
         }
@@ -53,7 +52,7 @@ class Pod:
             self.network.create()
         if any(container.is_proxy for container in self._init + self._main):
             self.redirection = Redirection.of({"metadata": self._metadata, "spec": self.spec}, self.node)
-            self.network.redirect(self.redirection.nat_rules())
+            self.network.redirect(self.redirection.nat_rules(self.network.gateway))
         while not self._deleted.is_set():
             self._step()
             self._report()
@@ -81,7 +80,7 @@ class Pod:
             "phase": "Succeeded" if finished else "Running" if running else "Pending",
             "podIP": self.network.address,
             "podIPs": [{"ip": self.network.address}],
-            "hostIP": node_address(self.spec["nodeName"]),
+            "hostIP": self.node.addresses.node(self.spec["nodeName"]),
             "startTime": self._start_time,
             "initContainerStatuses": [container.status() for container in self._init],
             "containerStatuses": [container.status() for container in self._main],

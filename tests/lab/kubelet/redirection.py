@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tests.lab.sandbox import GATEWAY
-
 # Every process runs as root, to read root's files. Those that the rules let past run in this group.
 EXEMPT_GROUP = 2102
 
@@ -45,7 +43,7 @@ class Redirection:
             for field, option in (("runAsUser", "proxy-uid"), ("runAsGroup", "proxy-gid"))
         )
 
-    def nat_rules(self):
+    def nat_rules(self, api_server):
         return [
             *(f"PREROUTING -p tcp --dport {ports} -j RETURN" for ports in self._skipped("inbound")),
             *(f"PREROUTING -s {subnet} -j RETURN" for subnet in self._matching("subnets-to-ignore", r"[\d.]+/\d+")),
@@ -53,7 +51,7 @@ class Redirection:
             f"OUTPUT -m owner --gid-owner {EXEMPT_GROUP} -j RETURN",
             "OUTPUT -o lo -j RETURN",
             # The API server, which is not on the ports that the control plane skips for it.
-            f"OUTPUT -d {GATEWAY} -j RETURN",
+            f"OUTPUT -d {api_server} -j RETURN",
             *(f"OUTPUT -p tcp --dport {ports} -j RETURN" for ports in self._skipped("outbound")),
             f"OUTPUT -p tcp -j REDIRECT --to-ports {self.options['outgoing-proxy-port']}",
         ]
