@@ -22,6 +22,9 @@ from linkerd_stack.settings.machines import ServicePort
 from linkerd_stack.settings.mesh import MeshSettings
 from linkerd_stack.settings.metrics import MetricsSettings
 from linkerd_stack.settings.metrics import PrometheusSettings
+from linkerd_stack.settings.multicluster import GatewaySettings
+from linkerd_stack.settings.multicluster import Link
+from linkerd_stack.settings.multicluster import MulticlusterSettings
 from linkerd_stack.settings.operations import Acknowledgement
 from linkerd_stack.settings.operations import AlertSettings
 from linkerd_stack.settings.proxy import ProxyPorts
@@ -368,6 +371,81 @@ class VizArgs(TypedDict, total=False):
     """Service accounts that may query viz's own Prometheus, such as monitoring/grafana."""
     trust: TrustArgs | TrustSettings
     """The certificate authority of tap and its injector."""
+
+
+class GatewayArgs(TypedDict, total=False):
+    enabled: bool
+    """Run the gateway, for clusters that cannot reach this one's pods."""
+    serviceType: Literal['LoadBalancer', 'NodePort', 'ClusterIP']
+    """The type of its Service."""
+    service_type: Literal['LoadBalancer', 'NodePort', 'ClusterIP']
+    """The type of its Service."""
+    addresses: Sequence[str | Output[str | None]] | Output[Sequence[Any] | None]
+    """Where other clusters reach it. Default: the load balancer's address."""
+    nodePort: int | None
+    """A fixed node port for traffic."""
+    node_port: int | None
+    """A fixed node port for traffic."""
+    probeNodePort: int | None
+    """A fixed node port for the other clusters' probes."""
+    probe_node_port: int | None
+    """A fixed node port for the other clusters' probes."""
+    sourceRanges: Sequence[str | Output[str | None]] | Output[Sequence[Any] | None]
+    """The only addresses that the load balancer admits. Default: all."""
+    source_ranges: Sequence[str | Output[str | None]] | Output[Sequence[Any] | None]
+    """The only addresses that the load balancer admits. Default: all."""
+
+
+class LinkArgs(TypedDict, total=False):
+    name: Required[str | int | bool]
+    """The other cluster's `multicluster.name`."""
+    stack: str | None
+    """Its stack, which gives the address and credentials. Or set linkerd:linkCredentials."""
+    mirror: bool
+    """Mirror its exported Services. Set to false if only it calls this cluster."""
+    tokens: Sequence[str | int | bool]
+    """Names for its tokens to this cluster. It is given the last. Remove one to revoke it."""
+
+
+class MulticlusterArgs(TypedDict, total=False):
+    releaseName: str | int | bool | None
+    """The name of the Helm release. Default: the upstream chart's name."""
+    release_name: str | int | bool | None
+    """The name of the Helm release. Default: the upstream chart's name."""
+    chart: str | int | bool | None | Output[str | int | bool | None]
+    """The chart's name, where a mirror has renamed it."""
+    charts: ChartsArgs | Charts | None | Output[Mapping[str, Any] | Charts | None]
+    """Where this chart comes from, if that differs from `linkerd:charts`."""
+    helm: HelmFlagsArgs | HelmFlags | Output[Mapping[str, Any] | HelmFlags | None]
+    """Flags that differ from linkerd:helm."""
+    values: Mapping[str, Any] | Output[Mapping[str, Any] | None]
+    """Helm values. They are merged over those that the stack sets."""
+    enabled: bool
+    """Install the multicluster extension. Needs Linkerd 2.18 or later."""
+    name: str | int | bool | None
+    """What linked clusters call this one. Needed with `links`."""
+    namespace: str | int | bool
+    """Where the extension runs."""
+    createNamespace: bool
+    """Create the namespace. Set to false if it exists."""
+    create_namespace: bool
+    """Create the namespace. Set to false if it exists."""
+    networkPolicies: bool
+    """Close every port of the extension that it does not need."""
+    network_policies: bool
+    """Close every port of the extension that it does not need."""
+    apiServer: str | None | Output[str | None]
+    """Where the pods of linked clusters reach this cluster's API. Default: as in the kubeconfig."""
+    api_server: str | None | Output[str | None]
+    """Where the pods of linked clusters reach this cluster's API. Default: as in the kubeconfig."""
+    podNetworks: Sequence[str | Output[str | None]] | Output[Sequence[Any] | None]
+    """The addresses of this cluster's pods. `check` compares them with those of linked clusters."""
+    pod_networks: Sequence[str | Output[str | None]] | Output[Sequence[Any] | None]
+    """The addresses of this cluster's pods. `check` compares them with those of linked clusters."""
+    gateway: GatewayArgs | GatewaySettings
+    """The gateway into this cluster."""
+    links: Sequence[LinkArgs | Link]
+    """The linked clusters. Each must list this one too."""
 
 
 class AcknowledgementArgs(TypedDict, total=False):
@@ -937,6 +1015,12 @@ class MeshArgs(TypedDict, total=False):
     """The release of Linkerd's CNI plugin."""
     viz: VizArgs | VizSettings
     """The release of the viz extension: metrics, tap and the dashboard."""
+    multicluster: MulticlusterArgs | MulticlusterSettings
+    """The release of the multicluster extension, and its links."""
+    linkCredentials: Mapping[str, str | SecretStr | Output[str | SecretStr | None]]
+    """Secret. By a link's name: the other stack's output for this cluster, if the link has no `stack`."""
+    link_credentials: Mapping[str, str | SecretStr | Output[str | SecretStr | None]]
+    """Secret. By a link's name: the other stack's output for this cluster, if the link has no `stack`."""
     trust: TrustArgs | TrustSettings
     """The trust anchors and the issuer of the proxies' certificates."""
     trustKeys: Mapping[str, str | SecretStr | Output[str | SecretStr | None]]

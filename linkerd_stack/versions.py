@@ -12,6 +12,7 @@ CRDS_CHART = "linkerd-crds"
 CONTROL_PLANE_CHART = "linkerd-control-plane"
 CNI_CHART = "linkerd2-cni"
 VIZ_CHART = "linkerd-viz"
+MULTICLUSTER_CHART = "linkerd-multicluster"
 CERT_MANAGER_CHART = "cert-manager"
 
 

@@ -17,7 +17,7 @@ import yaml
 from linkerd_stack import versions
 from linkerd_stack.checks.chart_keys import KEY_LIST, UNREAD
 from linkerd_stack.diff.chart_defaults import DEFAULTS_LIST, checksum
-from linkerd_stack.render.parts import LINKERD_PARTS
+from linkerd_stack.render.parts import PARTS
 from linkerd_stack.render.values import leaves
 
 _REFERENCE = re.compile(r"\.Values((?:\)?\.[A-Za-z_]\w*)+)")
@@ -85,7 +85,12 @@ def chart_keys(chart: Path) -> dict[str, str]:
 
 
 def _charts(folder: Path) -> list[tuple[str, Path]]:
-    linkerd = [(v.name, folder / v.name / chart) for v in versions.VERSIONS for chart in LINKERD_PARTS]
+    linkerd = [
+        (version.name, folder / version.name / part.chart)
+        for version in versions.VERSIONS
+        for part in PARTS
+        if part.is_linkerd and version.at_least(part.since)
+    ]
     return [*linkerd, (versions.CERT_MANAGER_VERSION, folder / "cert-manager" / versions.CERT_MANAGER_CHART)]
 
 

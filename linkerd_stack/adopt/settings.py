@@ -15,7 +15,7 @@ from linkerd_stack.adopt.values import extra_values
 from linkerd_stack.cluster.live.installation import SecretSource
 from linkerd_stack.cluster.writes.helm import GATEWAY_CRDS
 from linkerd_stack.render.objects import Reference
-from linkerd_stack.render.parts import LINKERD_PARTS, enabled_parts
+from linkerd_stack.render.parts import ADOPTED_PARTS, enabled_parts
 from linkerd_stack.render.parts.cni import WAIT_CONTAINER
 from linkerd_stack.render.proxy import SHARED_VALUES
 from linkerd_stack.render.values import merge_values, nested, value_at
@@ -52,7 +52,7 @@ def adopted_settings(mesh: RunningMesh, origin: Origin, secret_source: ReadSecre
 def _live_bundle(mesh: RunningMesh, authority: AuthorityName, issued: SecretSource) -> str:
     if authority == "identity":
         return mesh.roots
-    part = next(part for part in LINKERD_PARTS.values() if authority in part.bundle_values)
+    part = next(part for part in ADOPTED_PARTS.values() if authority in part.bundle_values)
     # With injectCaFrom there is no such value, and cert-manager injects its Issuer's certificate.
     return str(value_at(mesh.values(part.chart), part.bundle_values[authority]) or issued.signing_certificate)
 
@@ -86,7 +86,7 @@ def _mesh_wide(mesh: RunningMesh) -> Data:
 
 def _parts(mesh: RunningMesh, origin: Origin) -> Data:
     crds = mesh.releases.get(versions.CRDS_CHART)
-    used = {chart: chart in mesh.releases for chart in LINKERD_PARTS} | {
+    used = {chart: chart in mesh.releases for chart in ADOPTED_PARTS} | {
         # The stack can only manage a CRD release in the control plane's namespace.
         versions.CRDS_CHART: bool(crds and crds.namespace == mesh.control_plane.namespace),
         versions.CNI_CHART: mesh.uses_cni,
@@ -99,7 +99,7 @@ def _parts(mesh: RunningMesh, origin: Origin) -> Data:
         "helm": main.flags or None,
         "certManager.namespace": mesh.cert_manager_namespace,
     }
-    for chart, part in LINKERD_PARTS.items():
+    for chart, part in ADOPTED_PARTS.items():
         own: Data = {part.switch: used[chart]} if part.switch else {}
         if used[chart]:
             own |= _release(chart, origin.releases[chart], main, mesh.version)

@@ -17,7 +17,7 @@ from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.findings import Finding, Refused, error
 from linkerd_stack.pki import fingerprints
 from linkerd_stack.render.objects import Reference
-from linkerd_stack.render.parts import LINKERD_PARTS
+from linkerd_stack.render.parts import ADOPTED_PARTS
 from linkerd_stack.render.values import value_at
 from linkerd_stack.settings.releases import HelmFlags
 
@@ -98,7 +98,7 @@ def find_mesh(resources: list[StateResource], module: str | None = None) -> Terr
     # With several meshes, a release in another module is another cluster's. The same module's comes last, and wins.
     near = [release for release in releases if len(planes) == 1 or release.module == plane.module]
     near.sort(key=lambda release: release.module == plane.module)
-    by_chart = {_chart(release): release for release in near if _chart(release) in LINKERD_PARTS}
+    by_chart = {_chart(release): release for release in near if _chart(release) in ADOPTED_PARTS}
     return TerraformMesh(resources, plane.module, by_chart)
 
 

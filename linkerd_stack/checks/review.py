@@ -9,6 +9,7 @@ from linkerd_stack.checks import (
     alerts,
     installation,
     machines,
+    multicluster,
     stack,
     trust,
     values,
@@ -29,7 +30,19 @@ from linkerd_stack.settings.stack_file import StackFile, read_stack_file
 from linkerd_stack.settings.watched import NotKnownYet
 
 PROGRAM_FAILED = "program-failed"
-_CHECKS = (versions, installation, trust, values, webhooks, machines, workloads, viz, alerts, acknowledgements)
+_CHECKS = (
+    versions,
+    installation,
+    trust,
+    values,
+    webhooks,
+    machines,
+    workloads,
+    viz,
+    multicluster,
+    alerts,
+    acknowledgements,
+)
 # These findings are about names and keys, so a stand-in for an Output cannot change them.
 _ABOUT_NAMES = ("unknown-value", "owned-value", "namespace-conflict", "duplicate-name", "duplicate-root")
 _ABOUT_SIGNERS = ("no-signer", "unknown-signer", "ambiguous-signer")

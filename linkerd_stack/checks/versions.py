@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from linkerd_stack.findings import Finding, error, warning
+from linkerd_stack.render.parts import enabled_parts
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.declared import all_workloads
 from linkerd_stack.settings.traits import Traits
@@ -57,6 +58,8 @@ def reads_annotation(version: LinkerdVersion, key: str) -> bool:
 
 def _uses(settings: MeshSettings) -> Iterator[_Use]:
     """Each setting in use that not every version has."""
+    for part in enabled_parts(settings):
+        yield _Use(f"{part.setting}.{part.switch}", part.title, part.since)
     if settings.ipv6:
         yield _Use("ipv6", "IPv6", "2.16")
     if settings.proxy.gid:

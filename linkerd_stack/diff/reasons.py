@@ -32,6 +32,7 @@ Topic = Literal[
     "version",
     "access",
     "machines",
+    "links",
     "objects",
     "helm values",
     "settings",

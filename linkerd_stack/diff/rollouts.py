@@ -26,7 +26,8 @@ def effect_of(old: Part, new: Part, key: str | None) -> Effect:
             return Effect()
     later = _matches(key, new.reaches_new_pods)
     rolled = next((names for patterns, names in new.restarts.items() if _matches(key, patterns)), None)
-    return Effect(tuple(name for name in rolled or () if name in running), later, known=rolled is not None)
+    restarted = tuple(name for pattern in rolled or () for name in running if fnmatchcase(name, pattern))
+    return Effect(restarted, later, known=rolled is not None)
 
 
 def _matches(key: str, patterns: str) -> bool:

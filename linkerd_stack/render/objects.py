@@ -61,6 +61,11 @@ def pod_security(level: Literal["privileged", "restricted"]) -> dict[str, str]:
     return {"pod-security.kubernetes.io/enforce": level}
 
 
+def tcp_ports(*numbers: int) -> list[Object]:
+    """For a rule of a NetworkPolicy."""
+    return [{"protocol": "TCP", "port": number} for number in numbers]
+
+
 def ingress_policy(name: str, namespace: str, pods: Object, *rules: Object) -> Object:
     """A NetworkPolicy. With no rules it admits nothing."""
     spec = {"podSelector": pods, "policyTypes": ["Ingress"], **({"ingress": list(rules)} if rules else {})}

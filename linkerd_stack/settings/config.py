@@ -11,7 +11,7 @@ from linkerd_stack.findings import Finding, did_you_mean, error, setting_path
 from linkerd_stack.settings.parse import SECRET_SETTINGS
 
 NAMESPACE = "linkerd"
-RELEASE_SETTINGS = ("certManager", "crds", "controlPlane", "cni", "viz")
+RELEASE_SETTINGS = ("certManager", "crds", "controlPlane", "cni", "viz", "multicluster")
 
 _REWRITTEN_DATE = re.compile(r"\d{4}-\S+ \d\d:\d\d:\d\d(\.\d+)? [-+]\d{4} [-+\w]+")
 

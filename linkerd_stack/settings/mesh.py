@@ -14,6 +14,7 @@ from pydantic import (
 from linkerd_stack.settings.machines import MachineGroup
 from linkerd_stack.settings.metrics import MetricsSettings
 from linkerd_stack.settings.model import AllowsOutputs, Model, explaining_outputs
+from linkerd_stack.settings.multicluster import MulticlusterSettings
 from linkerd_stack.settings.operations import Acknowledgement, AlertSettings
 from linkerd_stack.settings.patterns import NamedFiles
 from linkerd_stack.settings.proxy import ProxySettings
@@ -104,6 +105,13 @@ class MeshSettings(Model):
     cni: CniSettings = Field(default_factory=CniSettings, description="The release of Linkerd's CNI plugin.")
     viz: VizSettings = Field(
         default_factory=VizSettings, description="The release of the viz extension: metrics, tap and the dashboard."
+    )
+    multicluster: MulticlusterSettings = Field(
+        default_factory=MulticlusterSettings, description="The release of the multicluster extension, and its links."
+    )
+    link_credentials: Keys = Field(
+        {},
+        description="Secret. By a link's name: the other stack's output for this cluster, if the link has no `stack`.",
     )
 
     trust: TrustSettings = Field(

@@ -13,7 +13,7 @@ from linkerd_stack.settings.mesh import MeshSettings
 from linkerd_stack.settings.model import MUST_BE_PLAIN, is_deferred
 from linkerd_stack.settings.yaml_reader import Location
 
-SECRET_SETTINGS = ("chartsPassword", "trustKeys", "webhookTrustKeys", "vizTrustKeys")
+SECRET_SETTINGS = ("chartsPassword", "trustKeys", "webhookTrustKeys", "vizTrustKeys", "linkCredentials")
 EXTENDS = "extends"
 """A key of stack files only. It is gone by the time that the settings are parsed."""
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from linkerd_stack.cluster.live.platform import Platform
     from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
     from linkerd_stack.cluster.live.survey import Survey
+    from linkerd_stack.render.links import Offer
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Change:
     gateway_api: "GatewayApi | None" = None
     releases_elsewhere: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """By a part's setting: the namespace and name of its Helm release in the cluster, if the settings name another."""
+    offers: "Mapping[str, Offer]" = field(default_factory=dict)
+    """What this update links with, by cluster. Those of meshes in the same program come too late for the guards."""
 
 
 @dataclass(frozen=True)

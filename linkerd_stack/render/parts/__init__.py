@@ -4,14 +4,15 @@ from linkerd_stack.render.parts.cert_manager import CertManagerPart
 from linkerd_stack.render.parts.cni import CniPart
 from linkerd_stack.render.parts.control_plane import ControlPlanePart
 from linkerd_stack.render.parts.crds import CrdsPart
+from linkerd_stack.render.parts.multicluster import MulticlusterPart
 from linkerd_stack.render.parts.part import Bundles, Part
 from linkerd_stack.render.parts.viz import VizPart
 from linkerd_stack.render.release import Release
 from linkerd_stack.settings import MeshSettings
 
-PARTS: tuple[type[Part], ...] = (CertManagerPart, CrdsPart, CniPart, ControlPlanePart, VizPart)
+PARTS: tuple[type[Part], ...] = (CertManagerPart, CrdsPart, CniPart, ControlPlanePart, VizPart, MulticlusterPart)
 """In install order."""
-LINKERD_PARTS = {part.chart: part for part in PARTS if part.is_linkerd}
+ADOPTED_PARTS = {part.chart: part for part in PARTS if part.is_linkerd and part.is_adopted}
 
 
 def enabled_parts(settings: MeshSettings, bundles: Bundles | None = None) -> list[Part]:

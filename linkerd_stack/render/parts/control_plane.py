@@ -13,6 +13,7 @@ from linkerd_stack.render.objects import (
     ingress_policy,
     namespace_object,
     pod_security,
+    tcp_ports,
 )
 from linkerd_stack.render.parts.part import Part
 from linkerd_stack.render.platforms import PRIMARY_CNIS
@@ -181,14 +182,14 @@ def _network_policies(settings: MeshSettings) -> dict[str, Object]:
     if not own.network_policies:
         return {}
 
-    def ports(*numbers: int) -> list[Object]:
-        return [{"protocol": "TCP", "port": number} for number in numbers]
-
     pods = {"matchExpressions": [{"key": COMPONENT_LABEL, "operator": "Exists"}]}
     # Neither machines nor the API server have an address that a selector could name.
-    mesh = {"ports": ports(8080, 8086, 8090, proxy.inbound)}
-    webhooks = {"ports": ports(8443, 9443)}
-    admin = {"from": [{"namespaceSelector": {}}], "ports": ports(proxy.admin, proxy.control, 9990, 9995, 9996, 9997)}
+    mesh = {"ports": tcp_ports(8080, 8086, 8090, proxy.inbound)}
+    webhooks = {"ports": tcp_ports(8443, 9443)}
+    admin = {
+        "from": [{"namespaceSelector": {}}],
+        "ports": tcp_ports(proxy.admin, proxy.control, 9990, 9995, 9996, 9997),
+    }
     return {
         "allow-mesh": ingress_policy("linkerd-allow-mesh", own.namespace, pods, mesh, webhooks, admin),
         "default-deny": ingress_policy("linkerd-default-deny", own.namespace, {} if own.create_namespace else pods),

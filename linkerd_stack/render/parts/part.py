@@ -33,7 +33,11 @@ class Part(ABC):
     """What messages call it."""
     chart: ClassVar[str]
     is_linkerd: ClassVar[bool] = True
-    """Its chart follows linkerd:version, and `adopt` takes it over."""
+    """Its chart follows linkerd:version."""
+    since: ClassVar[str] = "2.14"
+    """The first Linkerd version with which the stack installs it."""
+    is_adopted: ClassVar[bool] = True
+    """Whether `adopt` takes over a Linkerd chart's release."""
     is_extension: ClassVar[bool] = False
     """Its pods are meshed, and traffic flows without it."""
     has_namespace: ClassVar[bool] = True
@@ -55,7 +59,7 @@ class Part(ABC):
 
     # Each pattern covers the keys below it too, and a string holds several. Tests compare them with the real charts.
     restarts: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """Patterns of values, and the workloads that restart when one changes. The first match counts."""
+    """Patterns of values, and of the workloads that restart when one changes. The first match counts."""
     reaches_new_pods: ClassVar[str] = ""
     """Patterns of values that a meshed pod gets when it next starts. One that begins with ! is an exception."""
     read_only_if: ClassVar[Sequence[tuple[str, str, bool]]] = ()
