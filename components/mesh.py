@@ -12,6 +12,7 @@ from linkerd_stack.render.parts.cert_manager import CertManagerPart
 from linkerd_stack.render.parts.cni import CniPart
 from linkerd_stack.render.parts.control_plane import ControlPlanePart
 from linkerd_stack.render.parts.crds import CrdsPart
+from linkerd_stack.render.parts.multicluster import MulticlusterPart
 from linkerd_stack.render.parts.part import Part
 from linkerd_stack.render.parts.viz import VizPart
 
@@ -24,6 +25,7 @@ from .control_plane import ControlPlane
 from .crds import Crds
 from .external_workload_crd import ExternalWorkloadCrd
 from .external_workloads import ExternalWorkloads
+from .multicluster import Multicluster
 from .viz import Viz
 from .workloads import Workloads
 
@@ -50,7 +52,7 @@ class LinkerdMesh(MeshComponent):
     def _install(self) -> None:
         name, checked = self.name, self.checked
         self.namespace = self._namespace_of(ControlPlanePart, self._child(protect=self.settings.protect))
-        self.cert_manager = self.crds = self.cni = self.viz = None
+        self.cert_manager = self.crds = self.cni = self.viz = self.multicluster = None
         if self._has(CertManagerPart):
             self.cert_manager = CertManager(f"{name}-cert-manager", checked, self._child())
         if self._has(CrdsPart):
@@ -80,6 +82,10 @@ class LinkerdMesh(MeshComponent):
         )
         if self._has(VizPart):
             self.viz = Viz(f"{name}-viz", checked, self._child(), after=(self.cert_manager, self.control_plane))
+        if self._has(MulticlusterPart):
+            self.multicluster = Multicluster(
+                f"{name}-multicluster", checked, self._child(), after=(self.control_plane,)
+            )
 
     def _add_members(self) -> None:
         name, checked, cluster_marker = self.name, self.checked, next(iter(self.identity_issuer.certificates), None)
@@ -88,7 +94,7 @@ class LinkerdMesh(MeshComponent):
         self.workloads = Workloads(
             f"{name}-workloads",
             checked,
-            self._child(self.control_plane),
+            self._child(self.control_plane, self.multicluster and self.multicluster.namespace),
             cluster_marker=cluster_marker,
             first_name=pulumi.Output.concat(first, "-workloads"),
         )
@@ -110,7 +116,10 @@ class LinkerdMesh(MeshComponent):
         settings = await self.checked.resolved()
         roots = {each.authority_name: await each.known_roots() for each in self.authorities}
         declared = await self.workloads.declared()
-        found = await ask_cluster(self, lambda cluster: preflight(cluster, settings, roots, declared()), "the guards")
+        offers = await self.multicluster.given_offers() if self.multicluster else {}
+        found = await ask_cluster(
+            self, lambda cluster: preflight(cluster, settings, roots, declared(), offers), "the guards"
+        )
         self.checked.report(found or ())
 
     def _outputs(self) -> dict[str, Any]:
@@ -121,4 +130,5 @@ class LinkerdMesh(MeshComponent):
             "roots": {each.authority_name: each.summary for each in self.authorities},
             "namespaces": {release.path: release.namespace for release in every if release.path != "crds"},
             "versions": {"linkerd": str(self.settings.version), **{release.name: release.version for release in every}},
+            **(self.multicluster.outputs if self.multicluster else {}),
         }

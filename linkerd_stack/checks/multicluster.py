@@ -39,7 +39,8 @@ def check_offer(settings: MeshSettings, link: Link, offer: Offer | None) -> Iter
     """Whether what a link was given is what its cluster offers to this one. `offer` is None if it was unreadable."""
     own = settings.multicluster
     path = f"multicluster.links[{own.links.index(link)}]"
-    source = f"the stack {link.stack}" if link.stack else f"linkerd:linkCredentials.{link.name}"
+    in_a_setting = f"linkerd:linkCredentials.{link.name}" * (link.name in settings.link_credentials)
+    source = f"the stack {link.stack}" if link.stack else in_a_setting or "the linked mesh"
     if offer is None:
         output = output_name(str(own.name))
         message = f"{source} does not hold a link's credentials. Give it the other stack's whole output {output}."
@@ -50,3 +51,9 @@ def check_offer(settings: MeshSettings, link: Link, offer: Offer | None) -> Iter
     elif offer.to != own.name:
         message = f"{source} has the credentials that `{link.name}` made for `{offer.to}`, but this is `{own.name}`."
         yield error("link-name-mismatch", path, message)
+    elif link.mirror and not offer.gateway and offer.control_plane_namespace != settings.control_plane.namespace:
+        message = (
+            f"the control plane of `{link.name}` runs in `{offer.control_plane_namespace}`, and this one in "
+            f"`{settings.control_plane.namespace}`. Then only calls through a gateway work, and `{link.name}` has none."
+        )
+        yield error("link-namespaces-differ", path, message)

@@ -14,7 +14,7 @@ from linkerd_stack.cli.report import finish, refusals_reported, table
 if TYPE_CHECKING:
     from linkerd_stack.operations.status import Status
 
-_MOST_ROWS = 30
+_MOST_ROWS, _MOST_MIRRORS = 30, 3
 _COUNT = click.IntRange(min=0)
 
 
@@ -42,7 +42,7 @@ def status(
     graph: bool,
     namespaces: tuple[str, ...],
 ) -> None:
-    """Show the mesh's health, certificates, rotations, stale pods and machines, and check its access."""
+    """Show the mesh's health, certificates, rotations, stale pods, machines and links, and check its access."""
     if (graph or namespaces) and not access:
         raise click.UsageError("--graph and --namespace need --access.")
     if graph and as_json:
@@ -78,7 +78,13 @@ def _as_data(found: "Status") -> dict[str, Any]:
         "pods": {"meshed": len(found.live.proxies), "stale": found.stale_count},
         "staleWorkloads": list(map(vars, found.stale)),
         "machines": {"total": found.machines, "notReady": found.unready_machines},
+        "links": [{key: value for key, value in vars(row).items() if key != "findings"} for row in found.links],
     }
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_MIRRORS
+    return (", ".join(names[:_MOST_MIRRORS]) or "-") + f" and {more} more" * (more > 0)
 
 
 def _lines(found: "Status") -> Iterator[str]:
@@ -103,6 +109,9 @@ def _lines(found: "Status") -> Iterator[str]:
         yield "Rotation: none under way"
     yield f"Pods: {len(live.proxies)} meshed, {found.stale_count} stale"
     yield f"Machines: {found.machines}, {len(found.unready_machines)} not ready"
+    if found.links:
+        links = [(row.name, row.state, row.gateway, _some(row.mirrors)) for row in found.links]
+        yield from ["", *table([("LINK", "STATE", "GATEWAY", "MIRRORED SERVICES"), *links])]
     if found.stale:
         shown = found.stale[:_MOST_ROWS]
         stale = [(row.workload, str(len(row.pods)), ", ".join(row.reasons), ", ".join(row.versions)) for row in shown]

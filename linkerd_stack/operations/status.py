@@ -14,6 +14,7 @@ from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.findings import Finding, Refused, error, warning
 from linkerd_stack.operations.access import Enforcement
 from linkerd_stack.operations.health import Health
+from linkerd_stack.operations.links import link_rows
 from linkerd_stack.operations.rotation.position import Goal, find_position, known_roots
 from linkerd_stack.operations.rotation.steps import remaining_steps
 from linkerd_stack.operations.staleness import stale_pods
@@ -79,6 +80,8 @@ class Status:
         self.health = Health(self.live)
         self.findings += self.health.findings
         self.findings += Enforcement(self.live).findings()
+        self.links = link_rows(self.live)
+        self.findings += [finding for row in self.links for finding in row.findings]
 
     @property
     def stale_count(self) -> int:

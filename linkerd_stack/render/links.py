@@ -12,6 +12,7 @@ from linkerd_stack.settings.multicluster import ApiServer, ClusterName, Host, To
 from linkerd_stack.settings.types import DomainName, Name
 
 LINK_API = "multicluster.linkerd.io/v1alpha3"
+POLICY_API = "policy.linkerd.io/v1alpha1"
 SECRET_TYPE = "mirror.linkerd.io/remote-kubeconfig"
 CLUSTER_LABEL = "mirror.linkerd.io/cluster-name"
 MIRROR_LABEL = "mirror.linkerd.io/mirrored-service"
@@ -22,6 +23,8 @@ LOCAL_MEMBER = "multicluster.linkerd.io/local-discovery"
 TOKEN_IN_USE = "linkerd-stack/token"
 """An annotation of the probe's Service, which the other cluster can read."""
 THEIR_CONTROL_PLANE = "linkerd-stack/control-plane-namespace"
+KNOWN_AS = "linkerd-stack/known-as"
+"""Both are annotations of a link's Secret, for when the settings have dropped the link."""
 
 # Mirrors copy a Service's metadata. With these, Argo CD, Flux or Helm would take a mirror for their own and prune it.
 EXCLUDED_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/*", "kustomize.toolkit.fluxcd.io/*")
@@ -112,6 +115,14 @@ class LinkPlace:
     admits_probes: bool
     """Whether the other cluster needs a grant to probe this one's gateway."""
 
+    @property
+    def probe_service(self) -> str:
+        return f"probe-{self.name}"
+
+    @property
+    def probe_grant(self) -> str:
+        return f"probe-from-{self.name}"
+
 
 @dataclass(frozen=True)
 class LinkObjects:
@@ -126,7 +137,8 @@ class LinkObjects:
     @property
     def secret(self) -> Object:
         """The link's controller reads it, and so do the guards."""
-        return self._secret(self.place.namespace, {}, {THEIR_CONTROL_PLANE: self.offer.control_plane_namespace})
+        notes = {THEIR_CONTROL_PLANE: self.offer.control_plane_namespace, KNOWN_AS: self.offer.to}
+        return self._secret(self.place.namespace, {}, notes)
 
     @property
     def discovery_secret(self) -> Object:
@@ -145,13 +157,13 @@ class LinkObjects:
         labels = {"linkerd.io/extension": "multicluster", PROBE_LABEL: "true", CLUSTER_LABEL: place.name}
         spec = {"ports": [{"name": "mc-probe", "port": gateway.probe_port if gateway else 4191, "protocol": "TCP"}]}
         notes = {TOKEN_IN_USE: self.offer.token_name}
-        return kubernetes_object("v1", "Service", f"probe-{place.name}", place.namespace, labels, notes, spec=spec)
+        return kubernetes_object("v1", "Service", place.probe_service, place.namespace, labels, notes, spec=spec)
 
     @property
     def probe_grant(self) -> list[Object]:
         if not self.place.admits_probes:
             return []
-        name, group = f"probe-from-{self.place.name}", "policy.linkerd.io"
+        name, group = self.place.probe_grant, POLICY_API.partition("/")[0]
         specs = {
             "MeshTLSAuthentication": {"identities": [self.offer.controller_identity]},
             "AuthorizationPolicy": {
@@ -160,8 +172,7 @@ class LinkObjects:
             },
         }
         return [
-            kubernetes_object(f"{group}/v1alpha1", kind, name, self.place.namespace, spec=spec)
-            for kind, spec in specs.items()
+            kubernetes_object(POLICY_API, kind, name, self.place.namespace, spec=spec) for kind, spec in specs.items()
         ]
 
     def link(self, *, selects: bool = True) -> Object:

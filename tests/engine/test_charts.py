@@ -13,6 +13,7 @@ import yaml
 from linkerd_stack.checks.chart_keys import KEY_LIST, kinds_by_key
 from linkerd_stack.diff.chart_defaults import DEFAULTS_LIST
 from linkerd_stack.render.parts import enabled_parts, releases
+from linkerd_stack.render.parts.multicluster import MulticlusterPart
 from linkerd_stack.render.values import leaves, value_at
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.versions import VERSIONS
@@ -23,6 +24,17 @@ from tools.chart_keys import defaults_list, key_list
 
 EVERYTHING = {"certManager": {"install": True}, "viz": {"enabled": True}}
 NAMES = [version.name for version in VERSIONS]
+LINKED = {
+    "enabled": True,
+    "name": "west",
+    "networkPolicies": True,
+    "gateway": {"enabled": True, "sourceRanges": ["203.0.113.0/24"]},
+    "links": [{"name": "east", "tokens": ["a", "b"]}, {"name": "north", "mirror": False}],
+}
+
+
+def everything(version):
+    return EVERYTHING | ({"multicluster": LINKED} if version >= "2.18" else {})
 
 
 @pytest.fixture
@@ -71,7 +83,12 @@ def test_the_key_list_has_upstreams_keys(upstream):
 
 @pytest.mark.parametrize("version", NAMES[-3:])
 def test_the_charts_read_every_value_that_the_stack_sets(version):
-    settings = {"version": version, "imageRegistry": "mirror.example", "imagePullSecrets": ["mirror"], **EVERYTHING}
+    settings = {
+        "version": version,
+        "imageRegistry": "mirror.example",
+        "imagePullSecrets": ["mirror"],
+        **everything(version),
+    }
     for release in releases(MeshSettings.model_validate(settings), dict.fromkeys(("identity", "webhook", "viz"), "x")):
         kinds = kinds_by_key(release)
         for location, _ in leaves(release.values):
@@ -82,7 +99,7 @@ def test_the_charts_read_every_value_that_the_stack_sets(version):
 @pytest.mark.parametrize("version", NAMES)
 @pytest.mark.parametrize("registry", [None, "mirror.example:5000/all"])
 def test_plan_lists_exactly_the_images_and_a_mirror_has_them_all(render, version, registry):
-    settings = {"version": version, "imageRegistry": registry, "imagePullSecrets": ["mirror"], **EVERYTHING}
+    settings = {"version": version, "imageRegistry": registry, "imagePullSecrets": ["mirror"], **everything(version)}
     rendered = render(settings)
     for part in enabled_parts(MeshSettings.model_validate(settings)):
         objects = rendered[part.release.name]
@@ -138,6 +155,25 @@ def test_the_network_policies_admit_every_port_of_the_control_plane(render):
     assert all(
         selected in each["spec"]["template"]["metadata"]["labels"] for each in of_kind(objects, "Deployment").values()
     )
+
+
+@pytest.mark.parametrize("version", NAMES[-3:])
+def test_the_ha_multicluster_extension(render, version):
+    settings = {"version": version, "multicluster": LINKED, "proxy": {"ports": {"inbound": 5143, "admin": 5191}}}
+    objects = render(settings)["linkerd-multicluster"]
+    replicas = {name: each["spec"]["replicas"] for name, each in of_kind(objects, "Deployment").items()}
+    assert replicas == dict.fromkeys(MulticlusterPart(MeshSettings.model_validate(settings)).workloads, 3)
+    assert sorted(of_kind(objects, "Secret")) == [
+        f"linkerd-link.{each}-token" for each in ("east.a", "east.b", "north.initial")
+    ]
+    (gateway,) = (each["spec"] for each in of_kind(objects, "Service").values())
+    assert [each["port"] for each in gateway["ports"]] == [5143, 5191]
+    assert gateway["loadBalancerSourceRanges"] == ["203.0.113.0/24"]
+    policies = of_kind(deploy(settings).within("linkerd-multicluster").objects, "NetworkPolicy")
+    (inside,), (outside,) = (policies[f"linkerd-allow-{name}"]["spec"]["ingress"] for name in ("mesh", "gateway"))
+    served = {port["containerPort"] for each in containers(objects) for port in each.get("ports", ())}
+    assert served <= {each["port"] for each in inside["ports"]}
+    assert [each["port"] for each in outside["ports"]] == [5143, 5191]
 
 
 def test_the_cni_gets_the_proxys_settings(render):

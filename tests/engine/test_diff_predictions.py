@@ -22,7 +22,8 @@ PEMS = {name: root(name).certificate_pem for name in "ab"}
 BASE = {"trust": authority("a"), "webhookTrust": authority("a"), "viz": {"trust": authority("a")}}
 NO_CNI, VIZ, MANAGER = {"cni.enabled": False}, {"viz.enabled": True}, {"certManager.install": True}
 TWO_ROOTS = {"trust": authority("a", "b")}
-CP = "controlPlane.values."
+CP, MC = "controlPlane.values.", "multicluster.values."
+LINKED = {"multicluster": {"enabled": True, "name": "a", "gateway": {"enabled": True}, "links": [{"name": "b"}]}}
 
 CHANGES = [
     ({}, {"ha": False}),
@@ -81,6 +82,15 @@ CHANGES = [
     (VIZ, {"ha": False}),
     (VIZ, {"viz.prometheusUrl": "http://prometheus.monitoring:9090"}),
     (VIZ, {"viz.values.dashboard.logLevel": "debug", "viz.values.tap.replicas": 2}),
+    (LINKED, {"ha": False}),
+    (LINKED, {"multicluster.links": [{"name": "b", "tokens": ["next"]}, {"name": "c"}]}),
+    (LINKED, {"multicluster.gateway.sourceRanges": ["203.0.113.0/24"], "multicluster.gateway.nodePort": 30143}),
+    (LINKED, {"imageRegistry": "mirror.example", "imagePullSecrets": ["mirror"]}),
+    (LINKED, {"multicluster.gateway.enabled": False}),
+    (LINKED, {MC + "controllerDefaults.logLevel": "debug"}),
+    (LINKED, {MC + "podAnnotations.a": "b", MC + "gateway.replicas": 5}),
+    (LINKED, {MC + "podLabels.a": "b"}),
+    (LINKED, {MC + "tolerations": [{"operator": "Exists"}]}),
     (MANAGER, {"certManager.values.webhook.resources.requests.cpu": "50m", "certManager.values.replicaCount": 2}),
 ]
 

@@ -17,6 +17,7 @@ from linkerd_stack.checks.guards import (
     injector_scope,
     kubernetes_version,
     linkerd_version,
+    links,
     machines,
     networks,
     nodes,
@@ -53,6 +54,7 @@ GUARDS = (
     rules.GUARD,
     access.GUARD,
     egress.GUARD,
+    links.GUARD,
 )
 
 CODES = tuple(code for guard in GUARDS for code in guard.codes)

@@ -28,6 +28,8 @@ from linkerd_stack.render.links import (
 from linkerd_stack.render.objects import Object
 from linkerd_stack.settings import MeshSettings
 
+_GROUP = f"/apis/{LINK_API.partition('/')[0]}"
+
 
 @dataclass
 class LiveLink:
@@ -61,27 +63,33 @@ def live_links(
     cluster: ClusterSnapshot, settings: MeshSettings, offers: Mapping[str, Offer] | None = None
 ) -> list[LiveLink]:
     """Those of the settings and those in the cluster, by name."""
-    links = {each["metadata"]["name"]: each for each in link_objects(cluster)}
-    found = []
-    for name in sorted({*links, *(each.name for each in settings.multicluster.active_links)}):
-        link, offer = links.get(name), (offers or {}).get(name)
-        namespace = link["metadata"]["namespace"] if link else settings.multicluster.namespace
-        spec = link["spec"] if link else {}
-        secret = credential_secrets(cluster, namespace).get(
-            spec.get("clusterCredentialsSecret", credentials_name(name))
-        )
-        theirs = (
-            (offer and offer.control_plane_namespace)
-            or spec.get("targetClusterLinkerdNamespace")
-            or annotations_at(secret or {}).get(THEIR_CONTROL_PLANE, settings.control_plane.namespace)
-        )
-        found.append(LiveLink(name, theirs, link, secret, offer))
-    return found
+    links = (each["metadata"]["name"] for each in link_objects(cluster))
+    names = sorted({*links, *(each.name for each in settings.multicluster.active_links)})
+    return [live_link(cluster, settings, name, (offers or {}).get(name)) for name in names]
+
+
+def live_link(
+    cluster: ClusterSnapshot, settings: MeshSettings, name: str, offer: Offer | None = None, namespace: str = ""
+) -> LiveLink:
+    """`namespace` is where its Secret is, if the settings no longer say."""
+    link = next((each for each in link_objects(cluster) if each["metadata"]["name"] == name), None)
+    namespace = link["metadata"]["namespace"] if link else namespace or settings.multicluster.namespace
+    spec = link["spec"] if link else {}
+    secret = credential_secrets(cluster, namespace).get(spec.get("clusterCredentialsSecret", credentials_name(name)))
+    theirs = (
+        (offer and offer.control_plane_namespace)
+        or spec.get("targetClusterLinkerdNamespace")
+        or annotations_at(secret or {}).get(THEIR_CONTROL_PLANE, settings.control_plane.namespace)
+    )
+    return LiveLink(name, theirs, link, secret, offer)
+
+
+def has_extension(cluster: ClusterSnapshot) -> bool:
+    return bool(cluster.get(_GROUP))
 
 
 def link_objects(cluster: ClusterSnapshot) -> list[Object]:
-    group = LINK_API.partition("/")[0]
-    served = cluster.get(f"/apis/{group}")
+    served = cluster.get(_GROUP)
     return cluster.list(api_path(served["preferredVersion"]["groupVersion"], "links")) if served else []
 
 
@@ -113,8 +121,8 @@ class Mirror:
         return "{namespace}/{name}".format(**self.service["metadata"])
 
     @property
-    def outlives_the_link(self) -> bool:
-        return bool(self.other_members or annotations_at(self.service).get(LOCAL_MEMBER))
+    def local_member(self) -> str | None:
+        return annotations_at(self.service).get(LOCAL_MEMBER)
 
 
 def mirrors_of(cluster: ClusterSnapshot, name: str) -> Iterator[Mirror]:

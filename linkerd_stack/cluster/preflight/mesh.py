@@ -1,6 +1,6 @@
 """Applies the guards to the cluster. A guard reads what it needs only if this run changes what it guards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from linkerd_stack.checks.changes.change import Change, Guard
@@ -9,6 +9,7 @@ from linkerd_stack.checks.changes.snapshots import RootPems, snapshot_of
 from linkerd_stack.checks.guards import GUARDS
 from linkerd_stack.cluster.live.access import access_change
 from linkerd_stack.cluster.live.gateway_api import GatewayApi
+from linkerd_stack.cluster.live.link_use import LinkUse
 from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.cluster.live.platform import Platform
 from linkerd_stack.cluster.live.release_owners import releases_elsewhere
@@ -16,6 +17,7 @@ from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.cluster.live.survey import DeclaredWorkloads
 from linkerd_stack.cluster.preflight.prerequisites import missing_prerequisites
 from linkerd_stack.findings import Finding, not_known, warning
+from linkerd_stack.render.links import Offer
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.authorities import Authority, authorities
 from linkerd_stack.settings.model import is_deferred
@@ -23,7 +25,11 @@ from linkerd_stack.settings.watched import NotKnownYet
 
 
 def preflight(
-    cluster: ClusterSnapshot, settings: MeshSettings, roots: RootPems, workloads: DeclaredWorkloads
+    cluster: ClusterSnapshot,
+    settings: MeshSettings,
+    roots: RootPems,
+    workloads: DeclaredWorkloads,
+    offers: Mapping[str, Offer] | None = None,
 ) -> list[Finding]:
     """For a whole mesh. In a preview, `roots` has None for a root that does not exist yet."""
     missing = list(missing_prerequisites(cluster, settings))
@@ -34,6 +40,7 @@ def preflight(
     change = Change(settings, after, before, None, cluster, live, workloads.survey(cluster), access)
     change = replace(change, platform=Platform(cluster), gateway_api=GatewayApi(cluster, settings))
     change = replace(change, releases_elsewhere=releases_elsewhere(cluster, settings))
+    change = replace(change, link_use=LinkUse(cluster, settings), offers=offers or {})
     message = "a trust anchor is not known in this preview, so only `pulumi up` can compare it with the mesh's."
     unchecked = [warning("cluster-not-checked", f"{authority.path}.roots", message) for authority in unknown.values()]
     guards = [guard for guard in GUARDS if not guard.of_machines]

@@ -62,7 +62,7 @@ class Rollout:
             after = max([now, *(each + timedelta(seconds=1) for each in created)])
             patch = {"spec": {"restartAt": f"{after:%Y-%m-%dT%H:%M:%SZ}"}}
         else:
-            patch = nested({f"{self._type.pod_template_path}.metadata.annotations": {RESTARTED_AT: now.isoformat()}})
+            patch = _restart_patch(str(self._type.pod_template_path))
         self._client.merge_patch(self._owners.path(self._workload), patch, MANAGER)
 
     def unhealthy(self, *, meshed: bool) -> str | None:
@@ -111,7 +111,7 @@ def _has_a_broken_proxy(pod: Object) -> bool:
 def rolling_control_plane(client: Client, namespace: str) -> list[str]:
     """Its Deployments that have pods missing, or still have old ones, which may give out an old bundle or issuer."""
     deployments = client.list(api_path("apps/v1", "deployments", namespace), labelSelector=COMPONENT_LABEL)
-    rolling = [each for each in deployments if not _is_rolled_out(each)]
+    rolling = [each for each in deployments if not is_rolled_out(each)]
     pods = (pod["metadata"] for pod in unfinished_pods(client, COMPONENT_LABEL, namespace))
     return [
         *(workload_name(namespace, "Deployment", each["metadata"]["name"]) for each in rolling),
@@ -119,7 +119,15 @@ def rolling_control_plane(client: Client, namespace: str) -> list[str]:
     ]
 
 
-def _is_rolled_out(deployment: Object) -> bool:
+def restart_deployment(client: Client, path: str) -> None:
+    client.merge_patch(path, _restart_patch("spec.template"), MANAGER)
+
+
+def _restart_patch(template: str) -> Object:
+    return nested({f"{template}.metadata.annotations": {RESTARTED_AT: datetime.now(UTC).isoformat()}})
+
+
+def is_rolled_out(deployment: Object) -> bool:
     status = deployment.get("status", {})
     counts = {status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")}
     is_current = status.get("observedGeneration") == deployment["metadata"]["generation"]

@@ -5,6 +5,8 @@ from linkerd_stack.render.links import (
     EXCLUDED_ANNOTATIONS,
     EXCLUDED_LABELS,
     LinkPlace,
+    Offer,
+    OfferedGateway,
     account_name,
     controller_name,
 )
@@ -89,6 +91,21 @@ class MulticlusterPart(Part):
         # Since 2.20 the chart has a Server on the admin port, which admits probes only from `probeNetworks`.
         admits_probes = mesh.multicluster.gateway.enabled and mesh.version.at_least("2.20") and mesh.probe_networks
         return LinkPlace(link.name, self.namespace, mesh.control_plane.namespace, link.mirror, bool(admits_probes))
+
+    def offer(self, link: Link, server: str, authority: str, token: str, gateway: OfferedGateway | None) -> Offer:
+        return Offer(
+            cluster=str(self.mesh.multicluster.name),
+            to=link.name,
+            server=server,
+            authority=authority,
+            token=token,
+            token_name=link.tokens[-1],
+            cluster_domain=self.mesh.cluster_domain,
+            trust_domain=self.mesh.identity_domain,
+            control_plane_namespace=self.mesh.control_plane.namespace,
+            controller_identity=self.identity(controller_name(link.name)),
+            gateway=gateway,
+        )
 
     def values(self) -> Values:
         settings, own = self.mesh, self.mesh.multicluster

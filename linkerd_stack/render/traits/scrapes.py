@@ -36,6 +36,7 @@ class OtherNamespaces:
             *never_meshed,
             *_named_namespaces(settings, everyone),
             *[settings.viz.namespace] * settings.viz.enabled,
+            *_with_the_charts_server(settings),
         }
         return cls(objects, settings.default_inbound_policy, sorted(named))
 
@@ -73,6 +74,8 @@ def scrape_objects(settings: MeshSettings, everyone: Sequence[ResolvedWorkload])
     """Written with the traits' policies, as their namespaces may not exist yet."""
     if viz_scraper(settings) or settings.metrics.scrapers:
         yield from (each for pods in refusing_pods(settings, everyone) for each in _objects(settings, *pods))
+    for namespace in _with_the_charts_server(settings):
+        yield from _grants(settings, namespace, _name(settings), "linkerd-admin")
     viz = settings.viz
     if viz.enabled and settings.default_inbound_policy in _refusing(settings):
         # Where viz has no Server of its own for this, the scrapers need one.
@@ -107,13 +110,22 @@ def _refusing(settings: MeshSettings) -> tuple[str, ...]:
     return ("deny", "all-authenticated", "cluster-authenticated") if is_unmeshed else ("deny",)
 
 
+def _with_the_charts_server(settings: MeshSettings) -> list[str]:
+    """Since 2.20, the multicluster chart closes its proxies' admin port to all but viz's default Prometheus."""
+    return [settings.multicluster.namespace] * (settings.multicluster.enabled and settings.version.at_least("2.20"))
+
+
 def _objects(settings: MeshSettings, namespace: str, name: str, pods: Object, policy: str) -> Iterator[Object]:
+    yield from _grants(settings, namespace, name, name)
+    yield _server(settings, namespace, name, pods, policy)
+
+
+def _grants(settings: MeshSettings, namespace: str, name: str, server: str) -> Iterator[Object]:
     if account := viz_scraper(settings):
-        yield _account_grant(namespace, name, name, account)
+        yield _account_grant(namespace, name, server, account)
     directory = Directory(settings, ())
     grants = [grant for scraper in settings.metrics.scrapers for grant in directory.grants(scraper)]
-    yield from grant_objects(name, namespace, policy_reference(SERVER, name), grants)
-    yield _server(settings, namespace, name, pods, policy)
+    yield from grant_objects(name, namespace, policy_reference(SERVER, server), grants)
 
 
 def _account_grant(namespace: str, name: str, server: str, account: str) -> Object:

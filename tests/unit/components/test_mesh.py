@@ -36,6 +36,13 @@ def stored_names():
         "linkerd:cni": {"platform": "gke"},
         "linkerd:controlPlane": {"networkPolicies": True},
         "linkerd:viz": {"enabled": True},
+        "linkerd:multicluster": {
+            "enabled": True,
+            "name": "west",
+            "networkPolicies": True,
+            "gateway": {"enabled": True},
+            "links": [{"name": "east", "stack": "east"}],
+        },
         "linkerd:alerts": {"enabled": True},
         "linkerd:defaultInboundPolicy": "deny",
         "linkerd:trust": {"roots": [{"name": "initial"}, {"name": "next"}], "signer": "initial"},

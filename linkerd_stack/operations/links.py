@@ -1,0 +1,90 @@
+"""For `status`: whether each link works."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from linkerd_stack.checks.changes.objections import listed
+from linkerd_stack.cluster.client.errors import ClusterError
+from linkerd_stack.cluster.client.parallel import for_each
+from linkerd_stack.cluster.live.link_health import controller_state, refuses_the_token
+from linkerd_stack.cluster.live.links import LiveLink, live_links, mirrors_of
+from linkerd_stack.cluster.live.mesh import LiveMesh
+from linkerd_stack.findings import Finding, error, warning
+from linkerd_stack.render.objects import Object
+
+_PATH = "multicluster.links"
+
+
+@dataclass
+class LinkRow:
+    name: str
+    state: str = "connected"
+    gateway: str = "none"
+    mirrors: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def fail(self, state: str, code: str, message: str) -> None:
+        self.state = state
+        self.findings.append(error(code, _PATH, message))
+
+
+def link_rows(live: LiveMesh) -> list[LinkRow]:
+    return for_each(lambda link: _row(live, link), live_links(live.cluster, live.settings))
+
+
+def _row(live: LiveMesh, link: LiveLink) -> LinkRow:
+    name = link.name
+    row = LinkRow(name, mirrors=sorted(each.place for each in mirrors_of(live.cluster, name)))
+    is_wanted = any(each.mirror for each in live.settings.multicluster.active_links if each.name == name)
+    if not link.secret or (is_wanted and not link.link):
+        row.fail("waiting", "link-waiting", f"the link to {name} is not made yet. Run `pulumi up` there, then here.")
+        return row
+    if link.link:
+        _read_controller(live, link.link, row)
+        row.findings += _not_mirrored(link.link)
+    else:
+        row.state = "not mirrored"
+    try:
+        if refuses_the_token(link.remote()):
+            message = (
+                f"{name} no longer accepts this cluster's token. Give it a new one there, and run `pulumi up` here."
+            )
+            row.fail("revoked", "link-credentials", message)
+    except ClusterError as problem:
+        row.findings.append(warning("link-not-checked", _PATH, f"{name} gave no answer from here: {problem}."))
+    return row
+
+
+def _read_controller(live: LiveMesh, link: Object, row: LinkRow) -> None:
+    namespace, spec = link["metadata"]["namespace"], link["spec"]
+    try:
+        state = controller_state(live.cluster, namespace, row.name)
+    except ClusterError as problem:
+        row.state = row.gateway = "unknown"
+        row.findings.append(warning("link-not-checked", _PATH, f"the controller for {row.name}: {problem}."))
+        return
+    if not state.has_connected:
+        message = f"the controller for {row.name} cannot read that cluster. See its log in the namespace {namespace}."
+        row.fail("not connected", "link-unreachable", message)
+    if addresses := spec.get("gatewayAddress"):
+        row.gateway = f"{addresses} {'answers' if state.gateway_answers else 'does not answer'}"
+        if not state.gateway_answers:
+            message = (
+                f"the gateway of {row.name} does not answer probes at {addresses}, port {spec['probeSpec']['port']}. "
+                "If its address has changed, run `pulumi up` there, then here."
+            )
+            row.findings.append(error("gateway-down", _PATH, message))
+
+
+def _not_mirrored(link: Object) -> Iterator[Finding]:
+    """Such as an export in a namespace that this cluster lacks."""
+    status = link.get("status", {})
+    failed = [
+        "{namespace}/{name}".format(**each["remoteRef"]) + f" ({condition['reason']})"
+        for each in [*status.get("mirrorServices", ()), *status.get("federatedServices", ())]
+        for condition in each.get("conditions", ())
+        if condition["status"] != "True"
+    ]
+    if failed:
+        message = f"these exports of {link['metadata']['name']} are not mirrored: {listed(failed)}."
+        yield warning("not-mirrored", _PATH, message)
