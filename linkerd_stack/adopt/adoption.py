@@ -1,7 +1,7 @@
 """An adoption: worked out with no write anywhere, and then carried out in steps that can each be made again."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from linkerd_stack.adopt.settings import adopted_settings
 from linkerd_stack.adopt.state import StateResource
 from linkerd_stack.adopt.terraform import TerraformMesh, resources_to_forget
 from linkerd_stack.automation import PulumiStack
-from linkerd_stack.checks.review import for_deployment, review_config
+from linkerd_stack.checks.review import PROGRAM_FAILED, Review, for_deployment, review_config
 from linkerd_stack.cluster.client.cluster_identity import access_to
 from linkerd_stack.cluster.client.endpoint import find_endpoint
 from linkerd_stack.cluster.client.http import Client
@@ -25,12 +25,13 @@ from linkerd_stack.cluster.live.helm import InstalledRelease
 from linkerd_stack.cluster.live.installation import secret_source
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.findings import Finding, Refused, error, errors_in
+from linkerd_stack.own_program.review import meshes_of
 from linkerd_stack.render.objects import Reference
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.config import NAMESPACE, Config
 from linkerd_stack.settings.extends import with_shared_files
 from linkerd_stack.settings.files import files_in
-from linkerd_stack.settings.stack_file import read_stack_file, refuse_to_edit_shared
+from linkerd_stack.settings.stack_file import StackFile, read_stack_file, refuse_to_edit_shared
 from linkerd_stack.testing import run_stack
 
 _PROVIDER_SETTINGS = ("kubernetes:kubeconfig", "kubernetes:context", "kubernetes:cluster")
@@ -64,6 +65,7 @@ class Adoption:
         self._merged = with_shared_files(self._existing, self._read)
         _refuse_errors(map(self._file.locate, self._merged.findings))
         refuse_to_edit_shared(file, self._read)
+        _refuse_errors(_about_the_program(replace(self._file, config=self._existing)))
         target, self._pinned_context = _cluster(self._existing, context)
         self.client = Client(target)
         self._cluster = ClusterSnapshot(self.client)
@@ -125,6 +127,18 @@ class Adoption:
         mesh, cluster = self.mesh, self._cluster
         _refuse_errors([*obstacles(inventory, mesh, cluster), *external_bundle.obstacles(mesh, cluster)])
         return review.settings, findings, inventory
+
+
+def _about_the_program(file: StackFile) -> Iterator[Finding]:
+    """The running mesh's settings go into the stack file, so the program must take them from there."""
+    for review in meshes_of(Review(MeshSettings(), [], file)).values():
+        yield from (replace(each, severity="error") for each in review.findings if each.code == PROGRAM_FAILED)
+        if review.in_code:
+            message = (
+                f"the mesh's settings are in code, so the program would ignore what `adopt` writes to {file.path}. "
+                "Pass `stack_settings()` to the component. You can move the settings into code after `pulumi up`."
+            )
+            yield Finding("settings-in-code", "error", "", message, review.in_code.file)
 
 
 def _cluster(config: Config, context: str | None) -> tuple[ClusterConfig, str | None]:

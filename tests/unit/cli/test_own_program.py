@@ -143,6 +143,13 @@ def test_a_providers_secret_comes_from_pulumi(monkeypatch):
     assert loaded().target().context == "west"
 
 
+def test_adopt_refuses_settings_that_it_cannot_edit():
+    before = Path(STACK).read_text()
+    assert places("adopt", "--helm", "--yes") == [("settings-in-code", "mesh.py", None)]
+    assert Path(STACK).read_text() == before
+    assert places("adopt", "--helm", "--stack=new") == [("program-failed", "mesh.py", 9)]
+
+
 def test_two_meshes_are_both_checked_and_never_confused():
     edit("    pulumi.export", "    LinkerdMesh('second', {'ha': False})\n    pulumi.export")
     assert places("restart") == [("several-meshes", "__main__.py", None)]
