@@ -13,7 +13,7 @@ from linkerd_stack.access.endpoints import DEFAULT_POLICIES
 from linkerd_stack.discover.applications import Application, Applications
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits import names
-from linkerd_stack.render.traits.ports import is_listed
+from linkerd_stack.render.traits.ports import default_opaque_ports, is_listed
 from linkerd_stack.render.traits.probes import application_containers
 from linkerd_stack.render.values import map_at
 from linkerd_stack.settings import MeshSettings
@@ -53,7 +53,7 @@ def describe(app: Application, everyone: Applications, settings: MeshSettings) -
         "services": len(services) > 1 and services,
         "meshed": _asks_for_a_proxy(app, settings),
         "ports": ports,
-        "probes": _probes(app, ports),
+        "probes": _probes(app, [each for each in ports if not _is_opaque(each, settings)]),
         "traits": {} if app.types[type_name].has_fixed_template else _traits(app),
     }
     return {key: value for key, value in entry.items() if value}
@@ -148,6 +148,12 @@ def _protocol(app: Application, number: int, exposed: list[tuple[Object, Object]
     if "httpGet" in probes and hints != {"HTTP/1"}:
         return None
     return hints.pop() if len(hints) == 1 else None
+
+
+def _is_opaque(port: Object, settings: MeshSettings) -> bool:
+    """The proxy reads no requests there, so it cannot tell a probe from any other caller."""
+    is_by_default = "protocol" not in port and is_listed(port["port"], default_opaque_ports(settings))
+    return is_by_default or port.get("protocol") in ("opaque", "TLS")
 
 
 def _probes(app: Application, ports: list[Object]) -> list[Object]:

@@ -26,7 +26,7 @@ def read_manifests(
     for part in read_documents(paths, {kind for _, kind in (*SPECS, *templates)}):
         for location, written in _objects_in(part, part.document.data, ()):
             kind = group_kind(written)
-            if kind not in SPECS and kind not in templates:
+            if (kind not in SPECS and kind not in templates) or _is_a_chart_test(written):
                 continue
             if why := _why_not_read(written):
                 notes.append(Finding("left-out", "warning", "", why, *part.place(location)))
@@ -66,6 +66,12 @@ def _objects_in(part: Part, data: Any, location: Location) -> Iterator[tuple[Loc
         yield location, data
     elif "metadata" in data and "spec" in data:
         raise _refusal(part, location, "expected `apiVersion` and `kind` in this object")
+
+
+def _is_a_chart_test(written: Object) -> bool:
+    """`helm template` prints these, but `helm install` does not create them."""
+    hooks = str(map_at(written, "metadata.annotations").get("helm.sh/hook", "")).split(",")
+    return all(each.strip().startswith("test") for each in hooks)
 
 
 def _why_not_read(written: Object) -> str | None:

@@ -1,7 +1,7 @@
 """The parts of a manifest that are read, and their types. Nothing has checked a file as an API server would."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, TypeAdapter
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
@@ -24,6 +24,8 @@ def _number_or_name(port: Any) -> Any:
 _LABELS = dict[str, Text]
 _NAME = Annotated[Text, matching(r"[-a-z0-9.]{0,253}", "a name of lower-case letters, digits, hyphens and dots")]
 _PORT = Annotated[Port | str, BeforeValidator(_number_or_name)]
+_TARGET_PORT = Annotated[Port | Literal[0] | str, BeforeValidator(_number_or_name)]
+"""Go programs write 0 for one that is not set."""
 _SELECTOR = {"matchLabels": _LABELS, "matchExpressions": [{"key!": Text, "operator!": str, "values": [Text]}]}
 _METADATA = {"labels": _LABELS, "annotations": Annotated[_LABELS, BeforeValidator(_linkerds)]}
 _REFERENCE = {"group": str, "kind!": str, "name!": Text, "namespace": Text}
@@ -74,7 +76,7 @@ SPECS: dict[tuple[str, str], Any] = {
         "type": str,
         "clusterIP": str,
         "selector": _LABELS,
-        "ports": [{"port!": Port, "targetPort": _PORT, "name": Text, "protocol": str, "appProtocol": str}],
+        "ports": [{"port!": Port, "targetPort": _TARGET_PORT, "name": Text, "protocol": str, "appProtocol": str}],
     },
     (_POLICY, "Server"): {
         "port!": _PORT,

@@ -100,6 +100,24 @@ def test_a_protocol_is_written_only_where_the_hints_agree(project, name, app_pro
     assert found["web"]["ports"][0].get("protocol") == protocol
 
 
+def test_a_target_port_of_zero_is_not_set(project):
+    service = OBJECTS[1] | {"spec": {"selector": {"app": "web"}, "ports": [{"port": 8080, "targetPort": 0}]}}
+    assert project.discover(OBJECTS[0], service)["web"]["ports"] == [{"port": 8080}]
+
+
+@pytest.mark.parametrize(("port", "annotations"), [(4444, {}), (80, {"config.linkerd.io/opaque-ports": "80"})])
+def test_an_http_probe_on_an_opaque_port_is_not_declared(project, port, annotations):
+    hub = pods("Deployment", "hub", annotations=annotations, readinessProbe={"httpGet": {"port": port, "path": "/up"}})
+    entry = project.discover(hub)["hub"]
+    assert entry["ports"][0]["port"] == port and "probes" not in entry
+
+
+def test_a_charts_tests_are_not_part_of_the_application(project):
+    test = pods("Job", "check")
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test-success"}
+    assert list(project.discover(*OBJECTS, test)) == ["web"]
+
+
 def test_a_selector_leaves_out_other_pods_by_labels_that_last(project):
     labels = {"app": "web", "helm.sh/chart": "web-1.2", "role": "front", "team": "a"}
     found = project.discover(
