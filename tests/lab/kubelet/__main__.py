@@ -32,8 +32,10 @@ class Node:
         self._running, self._host_networks = {}, {}
 
     def pod(self, namespace, name):
-        """The pod of that name, if it really runs."""
+        """The pod of that name if it really runs, or the one that answers for it."""
         found = self._pods.get(namespace, name)
+        if found and (other := found["metadata"].get("annotations", {}).get("lab.invalid/answered-by")):
+            return self.pod(*other.split("/"))
         return found and self._running.get(found["metadata"]["uid"])
 
     def host_network(self, name):
