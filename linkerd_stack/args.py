@@ -647,6 +647,8 @@ AllowRuleArgs = TypedDict("AllowRuleArgs", {
     "ports": Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None],
     "routes": Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None],
     "audit": bool | Output[bool | None],
+    "clusterOnly": bool | Output[bool | None],
+    "cluster_only": bool | Output[bool | None],
 }, total=False)
 
 

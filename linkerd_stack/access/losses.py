@@ -145,7 +145,8 @@ def _ports_that_differ(change: AccessChange, group: PodGroup) -> set[int]:
 
 def _lost(change: AccessChange, target: PodGroup, flow: Flow, seen: PodTraffic) -> Iterator[Loss]:
     """The counters do not show paths. So a loss is certain only if every request that the flow may hold is denied."""
-    if _is_grpc_probes(target, flow, seen):
+    assert target.now
+    if is_grpc_probes(target.now, len(target.pods), flow, seen.window):
         return
     requests, is_superseded = _possible_requests(change, target, flow, seen)
     for caller, denials in _denials(change, target, flow, requests):
@@ -198,11 +199,10 @@ def _denials(
         yield identity or UNMESHED, denials
 
 
-def _is_grpc_probes(target: PodGroup, flow: Flow, seen: PodTraffic) -> bool:
+def is_grpc_probes(target: Endpoint, pods: int, flow: Flow, window: timedelta) -> bool:
     """Until a port has a route for them, they look like any unmeshed caller. Only their number tells them apart."""
-    assert target.now
-    probes = [each for each in target.now.probes if (each.port, each.path) == (flow.port, HEALTH_CHECK)]
-    expected = sum(seen.window.total_seconds() / each.seconds + _PROBES_AT_START for each in probes) * len(target.pods)
+    probes = [each for each in target.probes if (each.port, each.path) == (flow.port, HEALTH_CHECK)]
+    expected = sum(window.total_seconds() / each.seconds + _PROBES_AT_START for each in probes) * pods
     return not (flow.identity or flow.route or flow.connections) and flow.requests <= expected
 
 

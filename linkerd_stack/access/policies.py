@@ -1,5 +1,6 @@
 """Reads Linkerd's policy objects as its policy controller does, whoever wrote them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -9,13 +10,14 @@ from linkerd_stack.access.endpoints import Endpoint, MeshConfig
 from linkerd_stack.access.gate import ANY_MESHED_POD, Authorization, Gate, default_authorizations
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.kinds import AUTHORIZATION, GROUP, IDENTITIES, NETWORKS, SERVER
-from linkerd_stack.render.traits.matching import matches_in
+from linkerd_stack.render.traits.matching import REGEX, Match, matches_in
 from linkerd_stack.render.traits.routing import plain_name
 from linkerd_stack.settings.selector import selects
 
 SERVER_AUTHORIZATION = "ServerAuthorization"
 ROUTES = ("HTTPRoute", "GRPCRoute")
 _NOT_CREATED_YET = "9999"
+_ANCHORED = re.compile(r"\^\(\?:.*\)\$")
 
 
 class Policies:
@@ -78,7 +80,7 @@ class Policies:
         protocol = spec.get("proxyProtocol") or "unknown"
         kind = None if protocol in ("opaque", "TLS") else ROUTES[protocol == "gRPC"]
         attached = sorted(self._attached.get((namespace, "routes", server.name), ()), key=_age)
-        routes = tuple((Reference.to(each), matches_in(each)) for each in attached if each["kind"] == kind)
+        routes = tuple((Reference.to(each), _matches(each)) for each in attached if each["kind"] == kind)
         for route, _ in routes:
             on_route = self._attached.get((namespace, route.kind.lower(), route.name), ())
             found += [self._authorization(each, route) for each in on_route]
@@ -166,6 +168,14 @@ def selector_of(server: Object) -> Object:
 
 def addresses_of(networks: Iterable[Mapping[str, Any]]) -> Addresses:
     return Addresses.union(Addresses.of([each["cidr"]]) - Addresses.of(each.get("except") or ()) for each in networks)
+
+
+def _matches(route: Object) -> tuple[Match, ...]:
+    """With each pattern spelt as the stack spells it, because the model knows a pattern only by its text."""
+    return tuple(
+        each._replace(path=f"^(?:{each.path})$") if each.kind == REGEX and not _ANCHORED.fullmatch(each.path) else each
+        for each in matches_in(route)
+    )
 
 
 def _labels(server: Object) -> Iterable[tuple[str, str]]:

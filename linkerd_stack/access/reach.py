@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from linkerd_stack.access.endpoints import Endpoint, Proxy
 from linkerd_stack.access.gate import SKIPPED_SUBNETS, Authorization, Gate, default_authorizations, open_gate
 from linkerd_stack.access.policies import Policies
+from linkerd_stack.render.objects import Reference
 from linkerd_stack.render.traits.matching import HEALTH_CHECK, REST, Request
 from linkerd_stack.render.traits.ports import is_listed
 from linkerd_stack.render.traits.routing import declared_name, plain_name
@@ -79,9 +80,14 @@ def gate_of(
     return gate
 
 
+def gate_under(server: Reference, policies: Policies, target: Endpoint, port: int, request: Request = REST) -> Gate:
+    """As the port is while Linkerd obeys this Server."""
+    return _with_probes(policies.gate(server), policies, target, port, request).for_request(request)
+
+
 def _gate_of_the_proxy(policies: Policies, target: Endpoint, proxy: Proxy, port: int, request: Request) -> Gate:
     if server := policies.server_for(target, port):
-        return _with_probes(policies.gate(server), policies, target, port, request).for_request(request)
+        return gate_under(server, policies, target, port, request)
     policy = proxy.default_policy or policies.config.default_policy
     if is_listed(port, proxy.require_identity):
         policy = policy.replace("unauthenticated", "authenticated")

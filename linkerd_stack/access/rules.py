@@ -11,6 +11,7 @@ from linkerd_stack.access.endpoints import Endpoint
 from linkerd_stack.access.pods import PodGroup
 from linkerd_stack.access.policies import Policies
 from linkerd_stack.access.reach import gate_of, why_open
+from linkerd_stack.access.same_effect import Obeyed, difference
 from linkerd_stack.render.objects import Reference
 from linkerd_stack.render.traits.matching import Request, probe_match
 from linkerd_stack.render.traits.members import TraitTarget
@@ -98,8 +99,11 @@ class RuleReview:
         gate, declared = gate_of(policies, target, port.port), self._declared.ports(str(member))[port.port]
         if gate.bypass:
             return why_open(target, port.port, gate)
-        if gate.server and gate.server != self._server(policies, member, port):
-            return f"the older {gate.server} selects that port too, and Linkerd obeys only the oldest. Delete it"
+        if gate.server and (ours := self._server(policies, member, port)) and gate.server != ours:
+            # An older Server that does the same is on its way out: deleting it first would deny callers.
+            why = difference(Obeyed(gate.server, policies), Obeyed(ours, policies), target, port.port)
+            older = f"the older {gate.server} selects that port too, and Linkerd obeys only the oldest. Delete it"
+            return older if why or gate.protocol != policies.gate(ours).protocol else None
         if gate.is_open and not declared.open_to_all:
             openers = [str(each) for each in gate.authorizations if each.identities is None and not each.route]
             return f"{' and '.join(openers)} opens the port to anyone. Delete that"

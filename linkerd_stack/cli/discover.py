@@ -68,7 +68,8 @@ def discover(
         stacks = len(stack_files(Path(), read_project))
         has_stack = stack or config_file or not paths or stacks == 1 or (write and stacks)
         chosen = _stack(stack, config_file, file) if has_stack else None
-        _run([*paths, *more_paths], namespaces, file, chosen, reads_traffic=not no_traffic, as_json=as_json)
+        flag = stack if stacks > 1 else None
+        _run([*paths, *more_paths], namespaces, file, chosen, flag, reads_traffic=not no_traffic, as_json=as_json)
     except Refused as refused:
         if as_json:
             finish(refused.findings, as_json)
@@ -82,6 +83,7 @@ def _run(
     namespaces: tuple[str, ...],
     file: LoadedFile | None,
     stack: "Stack | None",
+    stack_flag: str | None,
     *,
     reads_traffic: bool,
     as_json: bool,
@@ -89,13 +91,13 @@ def _run(
     from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
     from linkerd_stack.discover import discovery, sources, steps, workloads_file
 
-    settings, findings, kubectl = stack.settings if stack else MeshSettings(), list[Finding](), ["kubectl"]
+    settings, findings, context = stack.settings if stack else MeshSettings(), list[Finding](), None
     written = workloads_file.entries_in(file) if file else None
     if paths:
         source, findings = sources.from_manifests(paths, settings, namespaces)
     else:
         assert stack
-        kubectl += [f"--context={context}"] if (context := stack.target().context) else []
+        context = stack.target().context
         with stack.connect() as client:
             progress = _show_progress if reads_traffic else None
             source = sources.from_cluster(ClusterSnapshot(client), settings, namespaces, progress)
@@ -108,7 +110,7 @@ def _run(
     if file and stack and not any(_is_same(file.path, each.path) for each in settings.workloads_file):
         message = f"the stack {stack.name} does not read {file.path}. Add it to linkerd:workloadsFile."
         findings.append(warning("file-not-used", "", message))
-    told = list(steps.next_steps(found, settings, kubectl, is_live=source.is_live))
+    told = list(steps.Steps(settings, source.is_live, _home_of_settings(stack), stack_flag, context).after(found))
     is_changed = _save(file, workloads_file.extended(file, drafts)) if file else False
     if as_json:
         finish(findings, as_json, workloads=[each.entry for each in drafts], steps=told, changed=is_changed)
@@ -121,6 +123,13 @@ def _run(
     for finding in findings:
         click.secho(str(finding), fg="yellow", err=True)
     click.echo("".join(f"\n{each}\n" for each in told), err=True, nl=False)
+
+
+def _home_of_settings(stack: "Stack | None") -> str:
+    """The file that names the workloads files, because every stack that reads those needs the same namespaces."""
+    if not stack or stack.in_code:
+        return stack.in_code.file if stack and stack.in_code else "the stack file"
+    return stack.file.locate(warning("", "workloadsFile", "")).file or stack.file.path
 
 
 def _file_to_extend(path: str) -> LoadedFile:

@@ -176,6 +176,11 @@ def _compare(place: str, old: _Side, was: PortAccess, new: _Side, now: PortAcces
         yield Reason(SAFE, "access", f"{place}: access is gained by {', '.join(gained)}")
     elif not lost and was.gate.default != now.gate.default:
         yield Reason(SAFE, "access", f"{place}: {was.gate.default} becomes {now.gate.default}, with the same callers")
+    limits = {grant.caller: grant.within for grant in was.grants}
+    if bound := _some(each.caller for each in now.grants if each.within and limits.get(each.caller) == ()):
+        yield Reason(DISRUPTIVE, "access", f"{place}: {bound} may now call only from clusterNetworks")
+    if freed := _some(each.caller for each in now.grants if limits.get(each.caller) and not each.within):
+        yield Reason(SAFE, "access", f"{place}: {freed} may now call from outside clusterNetworks too")
 
 
 def _only_through(side: _Side, access: PortAccess, other_side: _Side, other: PortAccess) -> list[str]:

@@ -8,11 +8,13 @@ from linkerd_stack.access.endpoints import MeshConfig
 from linkerd_stack.discover.applications import Application, Applications, left_out
 from linkerd_stack.discover.describe import describe
 from linkerd_stack.discover.drafts import Draft, name_of
+from linkerd_stack.discover.hand_written import HandWritten
 from linkerd_stack.discover.observed import Observed, Traffic
 from linkerd_stack.discover.review import Reviewer
-from linkerd_stack.discover.takeover import HandWritten, Takeover
+from linkerd_stack.discover.takeover import Conversion, Takeover
 from linkerd_stack.findings import Finding, warning
 from linkerd_stack.render.objects import Object
+from linkerd_stack.render.traits.names import INBOUND_POLICY
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.declared import all_workloads
 
@@ -37,6 +39,10 @@ class Discovery:
     takeover: Takeover = field(default_factory=Takeover)
     without_proxy: list[str] = field(default_factory=list)
     """Workloads that could have one."""
+    with_unmeshed_callers: set[str] = field(default_factory=set)
+    """Namespaces."""
+    can_deny: set[str] = field(default_factory=set)
+    """Namespaces that have rules for all their ports, and not yet the default policy `deny`."""
 
 
 def discover(source: Source, settings: MeshSettings, written: Sequence[Object] | None = None) -> Discovery:
@@ -61,8 +67,8 @@ def discover(source: Source, settings: MeshSettings, written: Sequence[Object] |
 
     _change_each(found, apps, reviewer, add_facts)
     found.seen = sum(app.name in found.drafts or app.name in declared for app in wanted)
-    hand_written = HandWritten(everyone, source.config, reviewer, is_live=source.is_live)
-    found.takeover = hand_written.take_over(found.drafts, source.namespaces)
+    hand_written = HandWritten(everyone, source.config, settings, is_live=source.is_live)
+    found.takeover = Conversion(hand_written, everyone, reviewer).take_over(found.drafts, source.namespaces)
     found.findings += [
         warning("left-alone", "", f"{name} is left alone: {why}.") for name, why in found.takeover.left_alone.items()
     ]
@@ -78,8 +84,20 @@ def discover(source: Source, settings: MeshSettings, written: Sequence[Object] |
 
         _change_each(found, apps, reviewer, add_rules)
         found.findings += observed.idle_jobs()
+        found.with_unmeshed_callers = observed.with_unmeshed_callers
+        found.can_deny = _can_deny(wanted, found.drafts, source.config)
     found.without_proxy = [name for name, app in apps.items() if app.endpoint.why_no_proxy.startswith("neither")]
     return found
+
+
+def _can_deny(apps: Sequence[Application], drafts: dict[str, Draft], config: MeshConfig) -> set[str]:
+    def has_rules(app: Application) -> bool:
+        draft, ports = drafts.get(app.name), {*app.endpoint.ports, *app.endpoint.service_ports}
+        return bool(draft and all(draft.rules_on(number) for number in ports))
+
+    meshed = [app for app in apps if app.endpoint.proxy]
+    are_open = (app for app in meshed if app.namespace.annotations.get(INBOUND_POLICY, config.default_policy) != "deny")
+    return {app.namespace.name for app in are_open} - {app.namespace.name for app in meshed if not has_rules(app)}
 
 
 def _declarable(apps: Sequence[Application], found: Discovery) -> Iterator[Application]:

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import Proxy
-from linkerd_stack.access.gate import Gate, patterns_for
+from linkerd_stack.access.gate import ANY_MESHED_POD, Gate, patterns_for
+from linkerd_stack.access.losses import is_grpc_probes
 from linkerd_stack.access.policies import Policies
 from linkerd_stack.access.reach import gate_of
 from linkerd_stack.access.traffic import Flow, PodTraffic, Unreadable, combined, total, volume
@@ -15,7 +16,7 @@ from linkerd_stack.discover.applications import Application, Applications
 from linkerd_stack.discover.callers import CallerNames
 from linkerd_stack.discover.describe import port_reference
 from linkerd_stack.discover.drafts import Callers, CannotAdd, Draft
-from linkerd_stack.discover.takeover import is_the_stacks
+from linkerd_stack.discover.hand_written import is_the_stacks
 from linkerd_stack.findings import Finding, warning
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.matching import HEALTH_CHECK
@@ -37,6 +38,8 @@ class Observed:
             if app.reference.kind == "CronJob" and app.namespace.name != declared.settings.control_plane.namespace
         }
         self._shortest = timedelta.max
+        self.with_unmeshed_callers = set[str]()
+        """Namespaces."""
 
     def add_rules(self, app: Application, draft: Draft) -> Iterator[Finding]:
         places = [f"{app.namespace.name}/{pod['name']}" for pod in app.pods if _has_proxy(pod)]
@@ -71,21 +74,21 @@ class Observed:
         if gate.bypass or (gate.server and not is_the_stacks(self._policies.servers[gate.server])):
             return
         said = ""
-        if unmeshed := [each for each in flows if not each.identity]:
-            said = f"callers with no proxy, which no rule names: {volume(total(unmeshed), seen.window)}"
+        calls = (each for each in flows if not is_grpc_probes(app.endpoint, len(app.pods), each, seen.window))
+        if unmeshed := [each for each in calls if not each.identity]:
+            said = f"callers with no proxy: {volume(total(unmeshed), seen.window)}"
             if any((each.port, each.path) == (number, HEALTH_CHECK) for each in app.endpoint.probes):
                 said += ", with its gRPC probes"
         if rules := draft.rules_on(number):
             yield from self._extend(app, draft, number, rules, flows, seen.window)
-            said = said if any(each.get("audit") for each in rules.values()) else ""
+            callers = (caller for each in rules.values() for caller in each.get("from") or ())
+            has_networks = any(isinstance(each, dict) and "networks" in each for each in callers)
+            said = said if any(each.get("audit") for each in rules.values()) and not has_networks else ""
         elif gate.authorizations and not gate.routes:
             self._begin(app, draft, number, gate, seen, said)
         if said:
-            message = (
-                f"port {number} of {app.name} has had {said}. Give them a proxy, or allow their addresses with "
-                "{networks: [...]}, before you enforce its rules. A restart of its pods clears the count."
-            )
-            yield warning("unmeshed-callers", "", message)
+            self.with_unmeshed_callers.add(app.namespace.name)
+            yield warning("unmeshed-callers", "", f"port {number} of {app.name} has had {said}.")
 
     def _gate(self, app: Application, number: int) -> Gate:
         """As its newest pod has it."""
@@ -101,6 +104,8 @@ class Observed:
             raise CannotAdd("it has no `selector` that matches its pods")
         if rival := self._everyone.rival(app, selector, number):
             raise CannotAdd(f"no label tells its pods from those of {rival.reference}")
+        for each in gate.authorizations:
+            self._names.of_authorization(each)  # Raises before anything is added.
         port = draft.add_port({"port": number})
         if carried := seen.clashes(number, port.get("protocol")):
             if number in draft.written_ports:
@@ -115,10 +120,11 @@ class Observed:
             quiet = f"no {volume(Flow(number, None), seen.window)}" if app.pods else "no pod runs"
             draft.comments["traits", "allow", len(draft.rules), "from"] = quiet
         # `audit` admits everyone, which would open a port that is not open now.
-        kept = [] if gate.is_open else [c for each in gate.authorizations for c in self._names.of_authorization(each)]
-        draft.add_rule(scope, self._callers(admitted, seen.window), comment, audit=gate.is_open)
-        if kept:
-            draft.add_rule(scope, [(each, "") for each in kept], "all that may call today; remove to enforce")
+        is_limited = not gate.is_open and gate.addresses_for(ANY_MESHED_POD) == self._policies.config.cluster_networks
+        limit = {"clusterOnly": True} if is_limited else {}
+        draft.add_rule(scope | limit, self._callers(admitted, seen.window), comment, audit=gate.is_open)
+        if not gate.is_open:
+            self._names.add_rules(draft, scope, gate.authorizations, "all that may call today; remove to enforce")
 
     def _extend(
         self,

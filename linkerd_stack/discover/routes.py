@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
-from itertools import chain, count, product
+from itertools import chain, count
 
 from linkerd_stack.access.gate import Gate
+from linkerd_stack.access.same_effect import twin_of
 from linkerd_stack.discover.drafts import CannotAdd
 from linkerd_stack.render.objects import Object, Reference
-from linkerd_stack.render.traits.matching import EXACT, PREFIX, REGEX, REST, Match, Request
+from linkerd_stack.render.traits.matching import EXACT, PREFIX, REGEX, Match
 
 _LONGEST_NAME = 40
 
@@ -24,6 +24,7 @@ def refuse_what_would_be_lost(route: Object) -> None:
         "has hostnames": route["spec"].get("hostnames"),
         "matches a query": any(each.get("queryParams") for each in matches),
         "matches a header or a gRPC call by a pattern": any(each.get("type", EXACT) != EXACT for each in tests),
+        "has a pattern with `|` or a lazy repeat and no final `$`": any(map(_may_stop_early, matches)),
         "matches a gRPC method of any service": any(each.get("method") and not each.get("service") for each in calls),
     }
     if what := next((what for what, is_so in lost.items() if is_so), None):
@@ -32,15 +33,11 @@ def refuse_what_would_be_lost(route: Object) -> None:
         raise CannotAdd(f"Linkerd has not accepted {Reference.to(route)}")
 
 
-def anchored(manifest: Object) -> Object:
-    """With its patterns spelt as the stack spells them. The model knows a pattern only by its text."""
-    if "rules" not in manifest.get("spec", {}):
-        return manifest
-    manifest = deepcopy(manifest)
-    for path in (each.get("path", {}) for rule in manifest["spec"]["rules"] for each in rule.get("matches") or ()):
-        if path.get("type") == REGEX:
-            path["value"] = f"^(?:{path.get('value', '/')})$"
-    return manifest
+def _may_stop_early(match: Object) -> bool:
+    """The proxy takes the first match that it finds, and then asks whether that is the whole path."""
+    path = match.get("path", {})
+    pattern = path.get("value", "") if path.get("type") == REGEX else ""
+    return bool(re.search(r"\||[*+?}]\?", pattern)) and not pattern.endswith("$")
 
 
 def named_routes(
@@ -51,7 +48,7 @@ def named_routes(
     for route, matches in gate.routes:
         owners |= {match: route for match in matches if match not in owners}
     skipped = {Match(), *left_out}
-    twins = {each for each in owners if each.kind == EXACT and owners.get(_twin(each)) == owners[each]}
+    twins = {each for each in owners if each.kind == EXACT and owners.get(twin_of(each)) == owners[each]}
     kept = [each for each in owners if each not in skipped and not (each in twins and each.path.endswith("/"))]
     names, used = [], set(taken)
     for match in kept:
@@ -64,10 +61,6 @@ def named_routes(
         names = [f"r{index:02}-{name}" for index, name in enumerate(names, start=1)]
     for match, name in zip(kept, names, strict=True):
         yield owners[match], name, _route(match, is_grpc=owners[match].kind == "GRPCRoute", has_twin=match in twins)
-
-
-def _twin(match: Match) -> Match:
-    return match._replace(path=match.path[:-1] if match.path.endswith("/") else f"{match.path}/")
 
 
 def _route(match: Match, *, is_grpc: bool, has_twin: bool) -> Object:
@@ -85,16 +78,3 @@ def _route(match: Match, *, is_grpc: bool, has_twin: bool) -> Object:
         # `path` would also admit it with a final slash.
         fields["pathRegex"] = re.sub(r"[.$()+*]", r"\\\g<0>", match.path)
     return {key: value for key, value in (fields | {"headers": dict(sorted(match.headers))}).items() if value}
-
-
-def telling_requests(matches: Iterable[Match]) -> set[Request]:
-    """Each path on and beside a match, with each method and each set of headers that any of them names."""
-    every = set(matches)
-    near = {
-        Request(path=path) for each in every if each.kind != REGEX for path in (each.path, _twin(each).path) if path
-    }
-    paths = {REST, *near, *(each.sample() for each in every)}
-    methods = {"", *(each.method for each in every)}
-    some = {frozenset[tuple[str, str]](), *(each.headers for each in every)}
-    headers = {first | second for first, second in product(some, some)}
-    return {path._replace(method=method, headers=own) for path, method, own in product(paths, methods, headers)}

@@ -1,57 +1,104 @@
 """What to do next, as text for people."""
 
-import json
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
-from linkerd_stack.access.rules import IDLE
 from linkerd_stack.discover.discovery import Discovery
 from linkerd_stack.discover.takeover import Takeover
 from linkerd_stack.render.objects import Reference
 from linkerd_stack.settings import MeshSettings
+from linkerd_stack.settings.yaml_editor import flow_text
 
 _OBEYS_THE_OLDEST = 18
 """The first minor version in which two Servers may select one port."""
 
 
-def next_steps(found: Discovery, settings: MeshSettings, kubectl: list[str], *, is_live: bool) -> Iterator[str]:
-    if homes := sorted({name.partition("/")[0] for name in found.without_proxy}):
-        entries = "".join(f"\n    {name}: {{inject: true}}" for name in homes)
-        yield (
-            "Some workloads get no proxy. To mesh them, put this in the stack file, then run `pulumi up` and "
-            f"`linkerd-stack restart`. Then `discover` can see their callers.\n  linkerd:namespaces:{entries}"
+@dataclass(frozen=True)
+class Steps:
+    settings: MeshSettings
+    is_live: bool
+    file: str
+    """Where settings go. Every stack that reads the workloads needs them."""
+    stack: str | None
+    """If the project has several."""
+    context: str | None
+
+    def after(self, found: Discovery) -> Iterator[str]:
+        if homes := {name.partition("/")[0] for name in found.without_proxy}:
+            yield self._to_mesh(homes)
+        if found.takeover.ports:
+            yield from self._to_take_over(found.takeover)
+        if found.with_unmeshed_callers:
+            yield (
+                "Before you enforce the rules, deal with the callers that have no proxy. If they have got one since, "
+                f"clear the counts:\n  {self._restart_all(found.with_unmeshed_callers)}\n"
+                "If they are outside the mesh, add their addresses to the port's `from`. This opens a port to anyone:\n"
+                '  {networks: [0.0.0.0/0, "::/0"]}'
+            )
+        if self.is_live and any(rule.get("audit") for draft in found.drafts.values() for rule in draft.rules):
+            yield (
+                f"Rules with `audit: true` deny nobody. Run `{self._up}`, and `discover` again after every caller has "
+                f"had time to call. When it adds nothing, delete the `audit: true` lines, and run `{self._up}`."
+            )
+            if found.can_deny:
+                yield (
+                    f"To close all other ports in that same update, put this in {self.file}. Afterwards, run "
+                    f"`{self._restart}`.{self._namespaces(found.can_deny, defaultInboundPolicy='deny')}"
+                )
+
+    def _to_mesh(self, homes: set[str]) -> str:
+        return (
+            f"Some workloads get no proxy. To mesh them, put this in {self.file}:"
+            f"{self._namespaces(homes, inject='true')}\n"
+            "Then run these commands. The last one clears the counts of calls that were made before every pod had "
+            f"its proxy.\n  {self._up}\n  {self._restart}\n  {self._restart_all(homes)}\n"
+            "After that, `discover` can see who calls whom."
         )
-    if found.takeover.ports:
-        yield from _takeover(found.takeover, settings, kubectl, is_live=is_live)
-    if is_live and any(rule.get("audit") for draft in found.drafts.values() for rule in draft.rules):
+
+    def _to_take_over(self, takeover: Takeover) -> Iterator[str]:
+        if takeover.is_in_place:
+            # Linkerd watches each kind apart, and must see the Servers go first.
+            commands = [*self._deletions(takeover.ports), "sleep 5", *self._deletions(takeover.unneeded)]
+            yield (
+                "The stack's policies are in place, and do the same as the hand-written ones. Remove those from "
+                "whatever deploys them, and delete them in this order:" + "".join(f"\n  {each}" for each in commands)
+            )
+            return
         yield (
-            "Rules with `audit: true` deny nobody. Run `pulumi up`, and `discover` again after every caller has had "
-            "time to call. Then delete the `audit: true` lines, and run `pulumi up`."
+            f"The rules do the same as these hand-written Servers: {', '.join(each.place for each in takeover.ports)}. "
+            f"Delete nothing yet. Run `{self._up}`, and then `discover`{'' if self.is_live else ' without --from'}, "
+            "which says what to delete."
         )
+        if self.settings.version.minor < _OBEYS_THE_OLDEST:
+            yield "Before that, upgrade to Linkerd 2.18. Older versions do not let two Servers share a port."
 
+    def _namespaces(self, names: Iterable[str], **wanted: str) -> str:
+        """With `inject` where it is set already, so that each line can take the place of an earlier one."""
+        lines = ["  linkerd:namespaces:"]
+        for name in sorted(names):
+            declared = self.settings.namespaces.get(name)
+            keys = ({"inject": "true"} if declared and declared.inject == "enabled" else {}) | wanted
+            lines.append(f"    {flow_text(name)}: {{{', '.join(f'{key}: {value}' for key, value in keys.items())}}}")
+        return "".join(f"\n{each}" for each in lines)
 
-def _takeover(takeover: Takeover, settings: MeshSettings, kubectl: list[str], *, is_live: bool) -> Iterator[str]:
-    servers = ", ".join(each.place for each in takeover.ports)
-    if takeover.is_in_place:
-        # Linkerd watches each kind apart, and must see the Servers go first.
-        commands = [*_deletions(kubectl, takeover.ports), "sleep 5", *_deletions(kubectl, takeover.unneeded)]
-        yield (
-            "The stack's policies are in place, and do the same as the hand-written ones. Remove those from whatever "
-            "deploys them, and delete them in this order:" + "".join(f"\n  {each}" for each in commands)
-        )
-        return
-    ports = sorted(f"{app.name}:{number}" for own in takeover.ports.values() for app, number in own)
-    yield (
-        f"The rules do the same as these hand-written Servers: {servers}. Delete nothing yet. Add this entry to "
-        f"linkerd:acknowledge, and run `pulumi up`. Then run `discover`{'' if is_live else ' without --from'}, which "
-        f"says what to delete.\n  - {{code: {IDLE}, change: {json.dumps(', '.join(ports))}}}"
-    )
-    if settings.version.minor < _OBEYS_THE_OLDEST:
-        yield "Before that, upgrade to Linkerd 2.18. Older versions do not let two Servers share a port."
+    @property
+    def _up(self) -> str:
+        return self._on_the_stack("pulumi", "up")
 
+    @property
+    def _restart(self) -> str:
+        return self._on_the_stack("linkerd-stack", "restart")
 
-def _deletions(kubectl: list[str], objects: Iterable[Reference]) -> Iterator[str]:
-    for namespace, own in groupby(sorted(objects, key=lambda each: each.namespace), lambda each: each.namespace):
-        names = (f"{each.kind.lower()}.{each.group}/{each.name}" for each in own)
-        yield shlex.join([*kubectl, "delete", f"--namespace={namespace}", *names])
+    def _restart_all(self, namespaces: Iterable[str]) -> str:
+        return f"{self._restart} --all{''.join(f' -n {each}' for each in sorted(namespaces))}"
+
+    def _on_the_stack(self, *command: str) -> str:
+        return shlex.join([*command, *(("-s", self.stack) if self.stack else ())])
+
+    def _deletions(self, objects: Iterable[Reference]) -> Iterator[str]:
+        kubectl = ["kubectl", *([f"--context={self.context}"] if self.context else ())]
+        for namespace, own in groupby(sorted(objects, key=lambda each: each.namespace), lambda each: each.namespace):
+            names = (f"{each.kind.lower()}.{each.group}/{each.name}" for each in own)
+            yield shlex.join([*kubectl, "delete", f"--namespace={namespace}", *names])

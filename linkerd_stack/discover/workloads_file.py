@@ -1,6 +1,5 @@
 """Prints entries with their comments, and adds to a workloads file without changing a byte of what it has."""
 
-import codecs
 import json
 import re
 from bisect import bisect_right
@@ -14,8 +13,8 @@ from linkerd_stack.discover.drafts import Draft, name_of
 from linkerd_stack.findings import Finding, Refused
 from linkerd_stack.render.objects import Object
 from linkerd_stack.settings.declared import read_workloads_file
-from linkerd_stack.settings.files import MAX_FILE_BYTES, LoadedFile
-from linkerd_stack.settings.yaml_editor import Splice, YamlNode, YamlText, flow_text
+from linkerd_stack.settings.files import LoadedFile
+from linkerd_stack.settings.yaml_editor import Splice, YamlNode, YamlText, edited, flow_text
 from linkerd_stack.settings.yaml_reader import Location, read_yaml
 
 Comments = Mapping[Location, str]
@@ -49,21 +48,8 @@ def extended(file: LoadedFile, drafts: Sequence[Draft]) -> bytes:
         return file.content
     if file.path.endswith(".json"):
         return f"{json.dumps(wanted, indent=2, ensure_ascii=False)}\n".encode()
-    try:
-        text = _with_additions(file.content.decode("utf-8-sig"), wanted, _comments(drafts))
-        content = (codecs.BOM_UTF8 if file.content.startswith(codecs.BOM_UTF8) else b"") + text.encode()
-        if len(content) > MAX_FILE_BYTES:
-            problem = f"it would grow past {MAX_FILE_BYTES >> 20} MiB"
-        elif read_yaml(LoadedFile(file.path, content)).data == wanted:
-            return content
-        else:
-            problem = "its layout is too unusual"
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8"
-    except Refused:
-        problem = "its layout is too unusual"
-    message = f"this file was left as it is, because {problem}. Run without --write, and copy what you need."
-    raise Refused([Finding("cannot-edit", "error", "", message, file.path)])
+    advice = "Run without --write, and copy what you need."
+    return edited(file, wanted, lambda text: _with_additions(text, wanted, _comments(drafts)), advice)
 
 
 def _comments(drafts: Sequence[Draft]) -> Comments:

@@ -54,7 +54,7 @@ def access_table(access: Sequence[PortAccess]) -> str:
 
 
 def _granted(access: PortAccess) -> list[str]:
-    return [grant.caller for grant in access.grants]
+    return [grant.caller + " in clusterNetworks" * bool(grant.within) for grant in access.grants]
 
 
 def _is_probe(access: PortAccess) -> bool:

@@ -117,6 +117,7 @@ class AllowRule(Model):
         None, description="Names of routes, in place of `ports`. Only the rules that name a route may call it."
     )
     audit: bool = Field(False, description="Admit everyone, and log the calls that would be denied.")
+    cluster_only: bool = Field(False, description="Admit its callers only from addresses in `clusterNetworks`.")
 
     @model_validator(mode="before")
     @classmethod
@@ -124,12 +125,17 @@ class AllowRule(Model):
         """Commenting out a rule's last port must not open all the others."""
         if not isinstance(data, dict):
             return data
-        return {key: () if value is None else value for key, value in data.items() if (key, value) != ("audit", None)}
+        flags = ("audit", "clusterOnly", "cluster_only")
+        return {
+            key: () if value is None else value for key, value in data.items() if value is not None or key not in flags
+        }
 
     @model_validator(mode="after")
     def _ports_or_routes(self) -> Self:
         if self.ports and self.routes:
             raise ValueError("expected `ports` or `routes`, not both; write two rules")
+        if self.cluster_only and any(getattr(caller, "networks", None) for caller in self.from_):
+            raise ValueError("expected no `networks` in a rule with `clusterOnly`; give them a rule of their own")
         return self
 
 

@@ -7,14 +7,14 @@ text is spliced, one difference at a time, and read again after each until it sa
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from linkerd_stack.findings import Finding, Refused
-from linkerd_stack.settings.files import LoadedFile
+from linkerd_stack.settings.files import MAX_FILE_BYTES, LoadedFile
 from linkerd_stack.settings.yaml_reader import read_yaml
 
 _MOST_SPLICES = 100
@@ -66,21 +66,32 @@ class YamlNode:
 
 def rewrite_yaml(file: LoadedFile, wanted: dict[str, Any]) -> bytes:
     """Raises Refused where it cannot."""
-    mark = codecs.BOM_UTF8 if file.content.startswith(codecs.BOM_UTF8) else b""
-    try:
-        text = file.content.decode("utf-8-sig")
+
+    def spliced(text: str) -> str:
         for _ in range(_MOST_SPLICES):
-            data = read_yaml(LoadedFile(file.path, text.encode())).data
-            if data == wanted:
-                return mark + text.encode()
+            if (data := read_yaml(LoadedFile(file.path, text.encode())).data) == wanted:
+                break
             start, end, new = YamlText(text, data).first_splice(wanted)
             text = text[:start] + new.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[end:]
-        problem = "its layout is too unusual"
+        return text
+
+    return edited(file, wanted, spliced, "Make the edit by hand. A dry run shows it.")
+
+
+def edited(file: LoadedFile, wanted: Any, edit: Callable[[str], str], advice: str) -> bytes:
+    """The file after `edit`, if it then says what is wanted. Otherwise raises Refused, with the advice."""
+    mark, problem = codecs.BOM_UTF8 if file.content.startswith(codecs.BOM_UTF8) else b"", "its layout is too unusual"
+    try:
+        content = mark + edit(file.content.decode("utf-8-sig")).encode()
+        if len(content) > MAX_FILE_BYTES:
+            problem = f"it would grow past {MAX_FILE_BYTES >> 20} MiB"
+        elif read_yaml(LoadedFile(file.path, content)).data == wanted:
+            return content
     except UnicodeDecodeError:
         problem = "it is not UTF-8"
     except Refused:
-        problem = "its layout is too unusual"
-    message = f"this file was left as it is, because {problem}. Make the edit by hand. A dry run shows it."
+        pass
+    message = f"this file was left as it is, because {problem}. {advice}"
     raise Refused([Finding("cannot-edit", "error", "", message, file.path)])
 
 

@@ -3,6 +3,7 @@
 tests/engine/test_access.py takes the same path with real proxies.
 """
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -323,6 +324,24 @@ def test_strangers_policies_count(shop):
     client = {"meshTLS": {"serviceAccounts": [{"name": "web"}]}}
     shop.policy("ServerAuthorization", "theirs", "v1beta1", server={"name": "cart-8080"}, client=client)
     assert shop.preview(WEB, API, cart("shop/api")) == {}
+
+
+def test_an_older_server_passes_only_while_it_does_the_same(shop):
+    shop.policy("Server", "theirs", "v1beta3", podSelector={"matchLabels": {"app": "cart"}}, port="http")
+    client = {"meshTLS": {"serviceAccounts": [{"name": "web"}]}}
+    shop.policy("ServerAuthorization", "theirs", "v1beta1", server={"name": "theirs"}, client=client)
+
+    def limited(*callers):
+        workload = cart(*callers)
+        return workload | {"traits": {"allow": [workload["traits"]["allow"][0] | {"clusterOnly": True}]}}
+
+    assert list(shop.preview(WEB, cart("shop/web"))) == ["rule-protects-nothing"]
+    assert shop.preview(WEB, limited("shop/web")) == {}
+    time.sleep(1)  # A Server's age is known only to the second.
+    shop.apply(WEB, limited("shop/web"))
+    assert shop.status() == {}
+    assert "rule-protects-nothing" in shop.preview(WEB, API, limited("shop/web", "shop/api"))
+    assert "rule-protects-nothing" in shop.preview(WEB, limited())
 
 
 def test_status_names_a_strangers_policy_or_route(shop):

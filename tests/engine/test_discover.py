@@ -7,6 +7,7 @@ import time
 
 import yaml
 
+from linkerd_stack.access.addresses import Addresses
 from linkerd_stack.cluster.client.http import Client
 from linkerd_stack.cluster.client.kubeconfig import ClusterConfig
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
@@ -14,10 +15,11 @@ from linkerd_stack.cluster.live.survey import DeclaredWorkloads, owner_of
 from linkerd_stack.cluster.preflight.mesh import preflight
 from linkerd_stack.cluster.writes.workloads import reconcile
 from tests.lab.traffic import application
-from tests.manifests import account, grant, path, ref, route, server
+from tests.manifests import account, grant, path, policy, ref, route, server
 from tests.workloads import checked
 
-CART, ORDERS = "http://cart.shop:8080/", "http://orders.shop:8080"
+CART, ORDERS, STOCK = "http://cart.shop:8080/", "http://orders.shop:8080", "http://stock.shop:8080/"
+FROM_WEB = {"meshTLS": {"serviceAccounts": [{"name": "web"}]}}
 MESH = {"ha": False, "protect": False, "cni": {"enabled": False}}
 ABOUT_ACCESS = ("caller-", "rule-", "traffic-", "protocol-", "probe-", "object-")
 HAND_WRITTEN = [
@@ -26,26 +28,35 @@ HAND_WRITTEN = [
     route("ready", "orders-http", path("/ready", method="GET")),
     grant("list", ref("HTTPRoute", "list"), account("web")),
     grant("ready", ref("HTTPRoute", "ready")),
+    server("stock"),
+    policy("ServerAuthorization", "stock", {"server": {"name": "stock-http"}, "client": FROM_WEB}, "v1beta1"),
 ]
 
 
 def test_no_request_fails_and_nobody_else_gets_in(lab):
     cluster = lab.cluster(linkerd="proxies")
-    cluster.install_mesh()
+    # The first pod after the control plane's three. It has web's identity, and an address outside clusterNetworks.
+    networks = list((Addresses.of(["10.0.0.0/8"]) - Addresses.of([cluster.addresses.pod(4)])).networks())
+    mesh = MESH | {"clusterNetworks": networks}
+    cluster.install_mesh({"clusterNetworks": ",".join(networks)})
     cluster.create_namespace("shop")
-    cluster.apply(*(each for name in ("web", "api", "cart", "orders") for each in application(f"shop/{name}")))
+    cluster.apply(*application("shop/far", service_account="web"))
+    cluster.wait_for_rollouts("shop")
+    names = ("web", "api", "cart", "orders", "stock")
+    cluster.apply(*(each for name in names for each in application(f"shop/{name}")))
     cluster.wait_for_rollouts("shop")
     cluster.apply(*HAND_WRITTEN)
     cluster.wait_until(lambda: [cluster.request(f"shop/{n}", f"{ORDERS}/orders") for n in ("web", "api")] == [200, 403])
+    cluster.wait_until(lambda: [cluster.request(f"shop/{name}", STOCK) for name in ("web", "far")] == [200, 403])
     assert cluster.request("shop/web", CART) == 200
-    stack = lab.stack(cluster, MESH | {"workloadsFile": "workloads.yaml"})
+    stack = lab.stack(cluster, mesh | {"workloadsFile": "workloads.yaml"})
     file = stack.dir / "workloads.yaml"
 
     def discover():
         return json.loads(stack.cli("discover", "--write=workloads.yaml", "--json").stdout)
 
-    def up(acknowledge=()):
-        settings = checked(MESH | {"workloads": yaml.safe_load(file.read_text()), "acknowledge": acknowledge})
+    def up():
+        settings = checked(mesh | {"workloads": yaml.safe_load(file.read_text())})
         declared = DeclaredWorkloads.of(owner_of("linkerd-workloads"), settings)
         with Client(ClusterConfig(str(cluster.kubeconfig), cluster.context)) as client:
             found = preflight(ClusterSnapshot(client), settings, {}, declared)
@@ -58,10 +69,12 @@ def test_no_request_fails_and_nobody_else_gets_in(lab):
         cluster.load("shop/web", CART, 0.2) as to_cart,
         cluster.load("shop/web", f"{ORDERS}/orders") as admitted,
         cluster.load("shop/api", f"{ORDERS}/orders") as stranger,
+        cluster.load("shop/web", STOCK) as to_stock,
+        cluster.load("shop/far", STOCK) as from_afar,
     ):
-        steps = "\n".join(discover()["steps"])
-        assert re.search(r"- shop/web  # \d+ requests? in \d+ \w+\n", file.read_text())
-        up(yaml.safe_load("\n".join(re.findall(r"- \{code: .*", steps))) or ())
+        discover()
+        assert re.search(r"- \{serviceAccount: shop/web\}  # \d+ requests? in \d+ \w+\n", file.read_text())
+        up()
         again = discover()
         assert not again["changed"]
         commands = re.findall(r"^  kubectl (.*)", "\n".join(again["steps"]), re.MULTILINE)
@@ -72,9 +85,11 @@ def test_no_request_fails_and_nobody_else_gets_in(lab):
         up()
         cluster.wait_until(lambda: cluster.request("shop/api", CART) == 403)
     assert len(commands) == 2
-    assert to_cart.sent and admitted.sent and to_cart.failures + admitted.failures == []
-    assert len(stranger.failures) == stranger.sent and {each.status for each in stranger.failures} == {403}
+    for load in (to_cart, admitted, to_stock):
+        assert load.sent and load.failures == []
+    for load in (stranger, from_afar):
+        assert len(load.failures) == load.sent and {each.status for each in load.failures} == {403}
     assert [cluster.request("shop/web", url) for url in (f"{ORDERS}/orders/", "http://api.shop:8080/")] == [403, 403]
-    left = cluster.get("servers,authorizationpolicies,httproutes.policy.linkerd.io", namespace="shop")["items"]
+    left = cluster.get("servers,saz,authorizationpolicies,httproutes.policy.linkerd.io", namespace="shop")["items"]
     assert all("linkerd-stack/workloads" in each["metadata"].get("labels", {}) for each in left)
     assert discover() == {"findings": [], "workloads": yaml.safe_load(file.read_text()), "steps": [], "changed": False}

@@ -17,6 +17,8 @@ class Grant:
     """As a person would name it, such as shop/web."""
     identities: tuple[str, ...] = ()
     network: Network | None = None
+    within: tuple[str, ...] = ()
+    """Under `clusterOnly`, the cluster's networks. The identities count only from there."""
 
 
 class Directory:

@@ -87,19 +87,28 @@ def _routes(each: ResolvedWorkload, port: WorkloadPort, directory: Directory) ->
 
 
 def grant_objects(prefix: str, namespace: str, target: Object, grants: Sequence[Grant]) -> Iterator[Object]:
-    """A policy needs all its authentications to hold, and admits everyone with none. So each has exactly one."""
+    """A policy needs all its authentications to hold, and admits everyone with none. So each kind of caller has one."""
     networks = [
         {"cidr": network.cidr, **({"except": list(network.except_)} if network.except_ else {})}
         for network in (grant.network for grant in grants)
         if network
     ]
-    identities = sorted({identity for grant in grants for identity in grant.identities})
-    for kind, key, entries in ((IDENTITIES, "identities", identities), (NETWORKS, "networks", networks)):
-        if entries:
+    identities = sorted({identity for grant in grants if not grant.within for identity in grant.identities})
+    limited = sorted({identity for grant in grants if grant.within for identity in grant.identities})
+    within = [{"cidr": cidr} for cidr in next((grant.within for grant in grants if grant.within), ())]
+    policies: dict[str, dict[str, Object]] = {
+        "identities": {IDENTITIES: {"identities": identities}} if identities else {},
+        "networks": {NETWORKS: {"networks": networks}} if networks else {},
+        "in-cluster": {IDENTITIES: {"identities": limited}, NETWORKS: {"networks": within}} if limited else {},
+    }
+    for key, authentications in policies.items():
+        if authentications:
             name = f"{prefix}-{key}"
-            yield policy_object(kind, name, namespace, {key: entries})
-            spec = {"targetRef": target, "requiredAuthenticationRefs": [policy_reference(kind, name)]}
-            yield policy_object(AUTHORIZATION, name, namespace, spec)
+            yield from (policy_object(kind, name, namespace, spec) for kind, spec in authentications.items())
+            required = [policy_reference(kind, name) for kind in authentications]
+            yield policy_object(
+                AUTHORIZATION, name, namespace, {"targetRef": target, "requiredAuthenticationRefs": required}
+            )
 
 
 def _rate_limit(server: str, limit: RateLimit, directory: Directory) -> Object:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from linkerd_stack.access.addresses import EVERYWHERE
 from linkerd_stack.access.declared import effective_access
 from linkerd_stack.access.endpoints import MeshConfig
 from linkerd_stack.access.pods import Namespace, Services, running_endpoint
@@ -108,3 +109,31 @@ def test_the_proxys_own_ports_are_not_among_those_that_a_pod_skips():
     pod = {"metadata": {}, "spec": {"initContainers": [init], "containers": [{"name": "linkerd-proxy"}]}}
     namespace = Namespace("shop", {}, {}, Services([]))
     assert running_endpoint("shop/web", pod, namespace, config).proxy.skip_inbound == "4567,4568"
+
+
+def limited(*callers):
+    return {"from": list(callers), "clusterOnly": True}
+
+
+def test_cluster_only_limits_a_caller_unless_another_rule_names_it():
+    def addresses(*rules):
+        found = effective_access(checked(shop(WEB, workload("cart", {"allow": list(rules)}))))
+        (access,) = (each for each in found if (each.target, each.port) == ("shop/cart", 8080))
+        return access.gate.addresses_for(access.identities[0])
+
+    assert addresses(limited("shop/web")) == MeshConfig.declared(checked(shop())).cluster_networks
+    assert addresses({"from": ["shop/web"]}, limited("shop/web")) == EVERYWHERE
+
+
+def test_diff_names_the_callers_whose_limit_changes():
+    free, bound = shop(WEB, cart("shop/web")), shop(WEB, workload("cart", {"allow": [limited("shop/web")]}))
+    assert access(free, bound) == [
+        ("disruptive", "shop/cart port 8080: shop/web may now call only from clusterNetworks")
+    ]
+    assert worst(bound, free) == "safe"
+
+
+def test_cluster_only_takes_no_networks():
+    assert codes(shop(workload("cart", {"allow": [limited({"networks": ["10.0.0.0/8"]})]}))) == [
+        ("invalid-value", "workloads[0].traits.allow[0]")
+    ]

@@ -31,7 +31,10 @@ CALLERS = {
     "networks": ([OFFICE, grant("g", TO_SERVER, BY_OFFICE)], [{"networks": ["10.0.0.0/9"]}]),
     "a namespace": (identities(identityRefs=[{"kind": "Namespace", "name": "edge"}]), ["edge/*"]),
     "any identity": (identities(identities=["*"]), [{"identity": "*"}]),
-    "a ServerAuthorization": ([client(meshTLS={"serviceAccounts": [{"name": "api"}]})], ["shop/api"]),
+    "a ServerAuthorization for any address": (
+        [client(meshTLS={"serviceAccounts": [{"name": "api"}]}, networks=[{"cidr": "0.0.0.0/0"}, {"cidr": "::/0"}])],
+        ["shop/api"],
+    ),
     "unauthenticated": (
         [client(unauthenticated=True, networks=[{"cidr": "192.0.2.1"}])],
         [{"networks": ["192.0.2.1/32"]}],
@@ -45,7 +48,24 @@ def test_each_kind_of_caller(project, case):
     assert project.discover(*APPS, SERVER, *objects)["cart"]["traits"] == {
         "allow": [{"ports": ["http"], "from": callers}]
     }
-    assert 'change: "shop/cart:8080"' in project.said and "kubectl" not in project.said
+    assert "Delete nothing yet" in project.said and "kubectl" not in project.said
+
+
+def test_a_server_authorization_stays_limited_to_the_cluster(project):
+    old = client(meshTLS={"serviceAccounts": [{"name": "api"}]})
+    assert project.discover(*APPS, SERVER, old, grant("g", TO_SERVER, account("web")))["cart"]["traits"]["allow"] == [
+        {"ports": ["http"], "from": ["shop/web"]},
+        {"ports": ["http"], "clusterOnly": True, "from": ["shop/api"]},
+    ]
+
+
+def test_a_rule_without_that_limit_is_no_takeover(project):
+    cart = {"name": "cart", "namespace": "shop", "selector": {"app": "cart"}, "ports": [{"port": 8080}]}
+    project.file.write_text(yaml.safe_dump([cart | {"traits": {"allow": [{"from": ["shop/*"]}]}}]))
+    project.discover(
+        *APPS, SERVER, client(meshTLS={"identities": ["*.shop.serviceaccount.identity.linkerd.cluster.local"]})
+    )
+    assert "would admit more callers" in project.said
 
 
 def test_a_server_gives_its_protocol_and_default_to_every_workload_that_it_selects(project):
@@ -96,6 +116,7 @@ LEFT_ALONE = {
     "was not found": [SERVER, grant("g", TO_SERVER, BY_OFFICE)],
     "`rate-limit`": [SERVER, policy("HTTPLocalRateLimitPolicy", "limit", {"targetRef": TO_SERVER})],
     "has filters": [SERVER, route("r", "cart-http", path("/a"), filters=[{"type": "RequestRedirect"}])],
+    "no final `$`": [SERVER, route("r", "cart-http", path("/a|/a/b", "RegularExpression"))],
     "matches a query": [SERVER, route("r", "cart-http", path("/a", queryParams=[{"name": "a", "value": "b"}]))],
     "probeNetworks": [SERVER, OFFICE, PROBE[0], grant("ready", ref("HTTPRoute", "ready"), BY_OFFICE)],
     "would admit more callers to port": [server("cart", accessPolicy="audit"), *PROBE],
@@ -114,11 +135,11 @@ LEFT_ALONE = {
 def test_what_a_rule_cannot_say_is_left_alone(project, reason):
     found = project.discover(*APPS, *LEFT_ALONE[reason])
     assert not any(each.keys() & {"traits", "routes"} for each in found.values())
-    assert "is left alone" in project.said and reason in project.said and "acknowledge" not in project.said
+    assert "is left alone" in project.said and reason in project.said and "Delete nothing yet" not in project.said
 
 
 def test_rules_that_differ_from_the_policies_are_no_takeover(project):
     cart = {"name": "cart", "namespace": "shop", "selector": {"app": "cart"}, "ports": [{"port": 8080}]}
     project.file.write_text(yaml.safe_dump([cart | {"traits": {"allow": [{"from": ["shop/*"]}]}}]))
     project.discover(*APPS, SERVER, grant("g", TO_SERVER, account("web")))
-    assert "would admit more callers" in project.said and "acknowledge" not in project.said
+    assert "would admit more callers" in project.said and "Delete nothing yet" not in project.said
