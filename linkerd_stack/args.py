@@ -303,6 +303,8 @@ class IssuerRefArgs(TypedDict, total=False):
 class RootArgs(TypedDict, total=False):
     name: Required[str | int | bool]
     """A name of your choice. A new name means a new trust anchor."""
+    cluster: str | int | bool | None
+    """The linked cluster whose trust anchor this is. `link` and `rotate` write it."""
     certificate: str | None | Output[str | None]
     """The trust anchor as PEM. Leave it out to generate one."""
     certificateFile: str | Path | None
@@ -403,6 +405,10 @@ class LinkArgs(TypedDict, total=False):
     """Its stack, which gives the address and credentials. Or set linkerd:linkCredentials."""
     mirror: bool
     """Mirror its exported Services. Set to false if only it calls this cluster."""
+    trustDomain: str | int | bool | None
+    """Its trust domain, if that is not this cluster's."""
+    trust_domain: str | int | bool | None
+    """Its trust domain, if that is not this cluster's."""
     tokens: Sequence[str | int | bool]
     """Names for its tokens to this cluster. It is given the last. Remove one to revoke it."""
 
@@ -484,6 +490,10 @@ class OtherCallerArgs(TypedDict, total=False):
     """A mesh identity, in DNS or SPIFFE form."""
     networks: Sequence[str | NetworkArgs | Network]
     """Any caller from these addresses, meshed or not."""
+    cluster: str | int | bool | None
+    """A linked cluster. Alone, it stands for all its meshed pods."""
+    workload: str | None
+    """With `cluster`: a workload there, as namespace/name or namespace/*."""
 
 
 class PrometheusArgs(TypedDict, total=False):
@@ -639,6 +649,10 @@ class OtherCallerOtherArgs(TypedDict, total=False):
     """A mesh identity, in DNS or SPIFFE form."""
     networks: Sequence[str | NetworkOtherArgs | Network | Output[str | Mapping[str, Any] | Network | None]] | Output[Sequence[Any] | None]
     """Any caller from these addresses, meshed or not."""
+    cluster: str | int | bool | None | Output[str | int | bool | None]
+    """A linked cluster. Alone, it stands for all its meshed pods."""
+    workload: str | None | Output[str | None]
+    """With `cluster`: a workload there, as namespace/name or namespace/*."""
 
 
 AllowRuleArgs = TypedDict("AllowRuleArgs", {
@@ -765,6 +779,7 @@ TraitsArgs = TypedDict("TraitsArgs", {
     "circuit_breaker": CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None],
     "disruption-budget": DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None],
     "disruption_budget": DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None],
+    "export": Literal['flat', 'federated', 'gateway'] | Sequence[Literal['flat', 'federated', 'gateway'] | Output[str | None]] | None | Output[str | Sequence[Any] | None],
 }, total=False)
 
 
@@ -793,7 +808,7 @@ class WorkloadArgs(TypedDict, total=False):
     """Names for some of its requests, which traits can use."""
     probes: Sequence[ProbeArgs | Probe | Output[Mapping[str, Any] | Probe | None]] | Output[Sequence[Any] | None]
     """Its probes. Only needed for those that its pod template lacks so far."""
-    traits: TraitsArgs | Traits | Mapping[str, bool | Literal['enabled', 'disabled', 'ingress'] | None | Output[bool | str | None] | ProxyResourcesArgs | ProxyResources | None | Output[Mapping[str, Any] | ProxyResources | None] | SkipPortsArgs | SkipPorts | None | Output[Mapping[str, Any] | SkipPorts | None] | Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None] | Literal['all-unauthenticated', 'all-authenticated', 'cluster-unauthenticated', 'cluster-authenticated', 'deny', 'audit'] | None | Output[str | None] | GracefulShutdownArgs | GracefulShutdown | None | Output[Mapping[str, Any] | GracefulShutdown | None] | Sequence[AllowRuleArgs | AllowRule | Output[Mapping[str, Any] | AllowRule | None]] | None | Output[Sequence[Any] | None] | RateLimitArgs | RateLimit | None | Output[Mapping[str, Any] | RateLimit | None] | RetriesArgs | Retries | None | Output[Mapping[str, Any] | Retries | None] | TimeoutsArgs | Timeouts | None | Output[Mapping[str, Any] | Timeouts | None] | Mapping[str, int | Output[int | None]] | None | Output[Mapping[str, Any] | None] | CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None] | DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None]] | Output[Mapping[str, Any] | Traits | None]
+    traits: TraitsArgs | Traits | Mapping[str, bool | Literal['enabled', 'disabled', 'ingress'] | None | Output[bool | str | None] | ProxyResourcesArgs | ProxyResources | None | Output[Mapping[str, Any] | ProxyResources | None] | SkipPortsArgs | SkipPorts | None | Output[Mapping[str, Any] | SkipPorts | None] | Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None] | Literal['all-unauthenticated', 'all-authenticated', 'cluster-unauthenticated', 'cluster-authenticated', 'deny', 'audit'] | None | Output[str | None] | GracefulShutdownArgs | GracefulShutdown | None | Output[Mapping[str, Any] | GracefulShutdown | None] | Sequence[AllowRuleArgs | AllowRule | Output[Mapping[str, Any] | AllowRule | None]] | None | Output[Sequence[Any] | None] | RateLimitArgs | RateLimit | None | Output[Mapping[str, Any] | RateLimit | None] | RetriesArgs | Retries | None | Output[Mapping[str, Any] | Retries | None] | TimeoutsArgs | Timeouts | None | Output[Mapping[str, Any] | Timeouts | None] | Mapping[str, int | Output[int | None]] | None | Output[Mapping[str, Any] | None] | CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None] | DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None] | Literal['flat', 'federated', 'gateway'] | Sequence[Literal['flat', 'federated', 'gateway'] | Output[str | None]] | None | Output[str | Sequence[Any] | None]] | Output[Mapping[str, Any] | Traits | None]
     """What the mesh does for it."""
 
 
@@ -868,7 +883,7 @@ class MachineGroupArgs(TypedDict, total=False):
     """A YAML or JSON file with the same map as `machines`. Use one of the two."""
     routes: Mapping[str, RouteArgs | Route | Output[Mapping[str, Any] | Route | None]] | Output[Mapping[str, Any] | None]
     """Names for some of its requests, which traits can use."""
-    traits: TraitsArgs | Traits | Mapping[str, bool | Literal['enabled', 'disabled', 'ingress'] | None | Output[bool | str | None] | ProxyResourcesArgs | ProxyResources | None | Output[Mapping[str, Any] | ProxyResources | None] | SkipPortsArgs | SkipPorts | None | Output[Mapping[str, Any] | SkipPorts | None] | Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None] | Literal['all-unauthenticated', 'all-authenticated', 'cluster-unauthenticated', 'cluster-authenticated', 'deny', 'audit'] | None | Output[str | None] | GracefulShutdownArgs | GracefulShutdown | None | Output[Mapping[str, Any] | GracefulShutdown | None] | Sequence[AllowRuleArgs | AllowRule | Output[Mapping[str, Any] | AllowRule | None]] | None | Output[Sequence[Any] | None] | RateLimitArgs | RateLimit | None | Output[Mapping[str, Any] | RateLimit | None] | RetriesArgs | Retries | None | Output[Mapping[str, Any] | Retries | None] | TimeoutsArgs | Timeouts | None | Output[Mapping[str, Any] | Timeouts | None] | Mapping[str, int | Output[int | None]] | None | Output[Mapping[str, Any] | None] | CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None] | DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None]] | Output[Mapping[str, Any] | Traits | None]
+    traits: TraitsArgs | Traits | Mapping[str, bool | Literal['enabled', 'disabled', 'ingress'] | None | Output[bool | str | None] | ProxyResourcesArgs | ProxyResources | None | Output[Mapping[str, Any] | ProxyResources | None] | SkipPortsArgs | SkipPorts | None | Output[Mapping[str, Any] | SkipPorts | None] | Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None] | Literal['all-unauthenticated', 'all-authenticated', 'cluster-unauthenticated', 'cluster-authenticated', 'deny', 'audit'] | None | Output[str | None] | GracefulShutdownArgs | GracefulShutdown | None | Output[Mapping[str, Any] | GracefulShutdown | None] | Sequence[AllowRuleArgs | AllowRule | Output[Mapping[str, Any] | AllowRule | None]] | None | Output[Sequence[Any] | None] | RateLimitArgs | RateLimit | None | Output[Mapping[str, Any] | RateLimit | None] | RetriesArgs | Retries | None | Output[Mapping[str, Any] | Retries | None] | TimeoutsArgs | Timeouts | None | Output[Mapping[str, Any] | Timeouts | None] | Mapping[str, int | Output[int | None]] | None | Output[Mapping[str, Any] | None] | CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None] | DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None] | Literal['flat', 'federated', 'gateway'] | Sequence[Literal['flat', 'federated', 'gateway'] | Output[str | None]] | None | Output[str | Sequence[Any] | None]] | Output[Mapping[str, Any] | Traits | None]
     """What the mesh does for its machines."""
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from linkerd_stack.access.addresses import Addresses
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import Endpoint, MeshConfig
 from linkerd_stack.access.pods import PodGroup, injected_endpoint
@@ -15,6 +16,32 @@ from linkerd_stack.access.traffic import PodTraffic, Unreadable
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.matching import REST, Request
 from linkerd_stack.render.traits.members import TraitTarget
+from linkerd_stack.settings.traits import ExportMode
+
+if TYPE_CHECKING:
+    from linkerd_stack.cluster.live.linked_callers import LinkedClusters
+
+
+@dataclass(frozen=True)
+class LinkedCaller:
+    """The pods of another cluster that have one identity."""
+
+    cluster: str
+    addresses: Addresses
+    unreadable: str | None = None
+    """Why it is not known whether there are any."""
+
+    def described(self, who: str) -> str:
+        return f"{who} of {self.cluster}" + (f" (not checked there: {self.unreadable})" if self.unreadable else "")
+
+
+@dataclass(frozen=True)
+class ExportChange:
+    namespace: str
+    service: str
+    selector: Mapping[str, str]
+    before: set[ExportMode]
+    after: set[ExportMode]
 
 
 class ClusterFacts(Protocol):
@@ -24,6 +51,9 @@ class ClusterFacts(Protocol):
 
     @property
     def policy_objects(self) -> Sequence[Object]: ...
+
+    @property
+    def linked(self) -> "LinkedClusters": ...
 
     @property
     def machine_groups(self) -> Sequence[PodGroup]:
@@ -52,6 +82,7 @@ class Update:
     """The new annotations of those that change."""
     templates: Mapping[Reference, Object] = field(default_factory=dict)
     """The new metadata of the pod templates that change."""
+    exports: Sequence[ExportChange] = ()
 
 
 @dataclass(frozen=True)

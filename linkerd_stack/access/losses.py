@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from linkerd_stack.access.addresses import EVERYWHERE, Addresses
 from linkerd_stack.access.change import AccessChange, Outcome
 from linkerd_stack.access.endpoints import Endpoint
 from linkerd_stack.access.gate import Gate
@@ -181,22 +182,45 @@ def _denials(
 ) -> Iterator[tuple[str, list[tuple[str, bool]]]]:
     """For each caller behind the flow: why each request would be denied, and whether from every address."""
     identity, port = flow.identity, flow.port
-    if account := identity and change.cluster.config.service_account(identity):
+    account = change.cluster.config.service_account(identity) if identity else None
+    abroad = _denials_abroad(change, target, flow, requests) if target.is_exported else []
+    yield from abroad
+    if account:
         # A caller that no longer exists has no group.
         for caller in change.cluster.groups(account[0], account=account[1]):
             lost = (_failures(change, caller, target, port, request) for request in requests)
             yield caller.name, [(each[-1].after.why, True) for each in lost if each and identity in caller.identities]
         return
+    denials = [] if abroad else _denials_from(EVERYWHERE, change, target, flow, requests)
+    if denials and not (identity and identity.startswith("spiffe://") and not change.cluster.has_machine(identity)):
+        yield identity or UNMESHED, denials
+
+
+def _denials_abroad(
+    change: AccessChange, target: PodGroup, flow: Flow, requests: list[Request]
+) -> list[tuple[str, list[tuple[str, bool]]]]:
+    """For the pods of linked clusters that have the flow's identity. Those are read only if it could lose."""
+    if not flow.identity or not _denials_from(EVERYWHERE, change, target, flow, requests):
+        return []
+    who = "/".join(change.cluster.config.service_account(flow.identity) or (flow.identity,))
+    return [
+        (each.described(who), _denials_from(each.addresses, change, target, flow, requests))
+        for each in change.cluster.linked.callers(flow.identity)
+    ]
+
+
+def _denials_from(
+    addresses: Addresses, change: AccessChange, target: PodGroup, flow: Flow, requests: list[Request]
+) -> list[tuple[str, bool]]:
     denials = []
     for request in requests:
-        for before, after in _gates(change, target, port, request, meshed=bool(identity)):
-            was, now = before.addresses_for(identity), after.addresses_for(identity)
+        for before, after in _gates(change, target, flow.port, request, meshed=bool(flow.identity)):
+            was, now = before.addresses_for(flow.identity) & addresses, after.addresses_for(flow.identity)
             if not now.covers(was):
                 how = "admits only some addresses" if was & now else "would not admit it"
                 denials.append((f"{refuser(after)} {how}", not was & now))
                 break
-    if denials and not (identity and identity.startswith("spiffe://") and not change.cluster.has_machine(identity)):
-        yield identity or UNMESHED, denials
+    return denials
 
 
 def is_grpc_probes(target: Endpoint, pods: int, flow: Flow, window: timedelta) -> bool:

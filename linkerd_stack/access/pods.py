@@ -8,6 +8,7 @@ from itertools import pairwise
 from linkerd_stack.access.addresses import Addresses
 from linkerd_stack.access.endpoints import Endpoint, MeshConfig, Proxy
 from linkerd_stack.render.objects import Object, Reference
+from linkerd_stack.render.traits.exports import DIRECT, modes_in
 from linkerd_stack.render.traits.names import INJECT, PROXY
 from linkerd_stack.render.traits.probes import application_containers, probes_in
 from linkerd_stack.settings.selector import selects
@@ -25,8 +26,16 @@ class Services:
 
     def __init__(self, services: Iterable[Object] = ()) -> None:
         self._by_label: dict[tuple[str, str], list[Object]] = defaultdict(list)
-        for spec in (each["spec"] for each in services if each["spec"].get("selector")):
+        self._exported: list[Object] = []
+        for service in (each for each in services if each["spec"].get("selector")):
+            spec = service["spec"]
+            if DIRECT & modes_in(service.get("metadata", {}).get("labels") or {}, ""):
+                self._exported.append(spec["selector"])
             self._by_label[min(spec["selector"].items(), key=lambda label: len(self._by_label[label]))].append(spec)
+
+    def exports(self, labels: Mapping[str, str]) -> bool:
+        """Whether pods of other clusters can call a pod directly."""
+        return any(selector.items() <= labels.items() for selector in self._exported)
 
     def ports_of(self, labels: Mapping[str, str], ports: Mapping[int, str | None]) -> dict[int, tuple[int, ...]]:
         """For each port of a pod, the ports that callers dial to reach it."""
@@ -69,6 +78,10 @@ class PodGroup:
     @property
     def name(self) -> str:
         return self.next.name
+
+    @property
+    def is_exported(self) -> bool:
+        return bool(self.now and self.namespace and self.namespace.services.exports(self.now.labels))
 
     @property
     def identities(self) -> set[str]:

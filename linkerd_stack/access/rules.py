@@ -121,7 +121,7 @@ class RuleReview:
 
     def _pods_named(self, caller: Caller) -> tuple[str, str]:
         """A namespace and a name in it, which may be `*`. Empty for a caller that is not pods of this mesh."""
-        name = caller if isinstance(caller, str) else caller.service_account
+        name = caller if isinstance(caller, str) else caller.local_account
         if name:
             namespace, _, name = name.partition("/")
             return namespace, name

@@ -18,7 +18,7 @@ from linkerd_stack.cli.options import (
 )
 from linkerd_stack.cli.report import finish, refusals_reported
 from linkerd_stack.findings import errors_in
-from linkerd_stack.own_program.review import meshes_of
+from linkerd_stack.own_program.review import meshes_of, with_linked_stacks
 
 
 @click.command()
@@ -34,7 +34,8 @@ def check(stack: str | None, config_file: str | None, as_json: bool, min_root_da
         files = chosen_files(stack, config_file)
     with root_failing_within(timedelta(days=min_root_days)):
         reviews = [review_stack_file(file, read_project) for file in files]
-        meshes = [mesh for review in reviews for mesh in meshes_of(review).values() or [review]]
+        by_stack = [list(meshes_of(review).values()) or [review] for review in reviews]
+        meshes = [mesh for each in by_stack for mesh, _ in with_linked_stacks(each)]
     findings = list(dict.fromkeys(finding for mesh in meshes for finding in mesh.findings))
     if not findings and not as_json:
         click.echo(f"No findings in {', '.join(files)}.")

@@ -9,7 +9,7 @@ from linkerd_stack.checks.changes.objections import judge
 from linkerd_stack.checks.changes.snapshots import snapshot_of
 from linkerd_stack.checks.guards import GUARDS
 from linkerd_stack.checks.review import Review, for_deployment, review_stack_file
-from linkerd_stack.diff import access, links, machines, objects, releases, stack_config, trust, workloads
+from linkerd_stack.diff import access, exports, links, machines, objects, releases, stack_config, trust, workloads
 from linkerd_stack.diff.reasons import DANGEROUS, SAFE, Comparison, Reason, unclassified
 from linkerd_stack.findings import Finding, errors_in
 from linkerd_stack.render.parts import releases as every_release
@@ -17,7 +17,7 @@ from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.declared import located_in_files
 from linkerd_stack.settings.files import ReadFile
 
-_PARTS = (trust, releases, objects, workloads, access, machines, links)
+_PARTS = (trust, releases, objects, workloads, access, exports, machines, links)
 CLASSIFIED = frozenset(
     {"enabled", "acknowledge", "metrics", *(setting for part in _PARTS for setting in part.SETTINGS)}
 )

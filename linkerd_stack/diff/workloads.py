@@ -9,6 +9,7 @@ from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.annotations import ResolvedWorkload, resolved_workloads
 from linkerd_stack.render.traits.desired import Desired
 from linkerd_stack.render.traits.kinds import EGRESS, RATE_LIMIT, ROUTE_KINDS, SERVER
+from linkerd_stack.render.traits.names import LABEL
 from linkerd_stack.render.traits.patches import PatchTarget, workload_target
 from linkerd_stack.settings import MeshSettings
 
@@ -26,7 +27,9 @@ def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
         yield Reason(SAFE, "objects", f"the stack lets go of Namespace {name}, which stays")
     rolling = _rolling([*members[0], *members[1]])
     for target in sorted(old.patches.keys() | new.patches.keys()):
-        if changes := annotation_changes(old.patches.get(target, {}), new.patches.get(target, {})):
+        # Labels export a Service, and that is told under access.
+        was, now = ({k: v for k, v in side.patches.get(target, {}).items() if LABEL not in k} for side in (old, new))
+        if changes := annotation_changes(was, now):
             yield _patched(target, changes, target in rolling)
     yield from _policy_objects(old, new)
 

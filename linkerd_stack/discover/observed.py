@@ -146,7 +146,8 @@ class Observed:
                 for index, rule in rules.items()
                 if index >= 0 and (route in (rule.get("routes") or ()) if route else not rule.get("routes"))
             ]
-            grants = (grant for rule in written for c in rule.from_ for grant in self._declared.directory.grants(c))
+            named = (caller for rule in written for caller in rule.from_)
+            grants = (grant for caller in named for grant in self._declared.directory.grants(caller, member))
             if {each for grant in grants for each in grant.identities}.isdisjoint(patterns_for(flow.identity)):
                 missing[route].append(flow)
         assert port

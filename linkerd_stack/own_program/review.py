@@ -1,9 +1,11 @@
 """Reviews the settings that a stack's program really uses, whether its file has them or its code."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from linkerd_stack.checks import linked_stacks
 from linkerd_stack.checks.review import PROGRAM_FAILED, InCode, Review, review_settings
 from linkerd_stack.findings import Finding, Refused, error, shown, warning
 from linkerd_stack.own_program.standard import PROGRAM, is_standard
@@ -35,6 +37,14 @@ def meshes_of(of_file: Review, project: Path = Path()) -> dict[str, Review]:
     if meshes and not any(each.checked.is_from_the_stack for each in run.components):
         next(iter(meshes.values())).findings += _ignored(file)
     return meshes
+
+
+def with_linked_stacks(meshes: Sequence[Review]) -> list[tuple[Review, dict[str, Review]]]:
+    """Each mesh of one stack, with the findings about its links added, and the meshes at their other ends."""
+    pairs = [(mesh, linked_stacks.linked_meshes(mesh, meshes, only_mesh)) for mesh in meshes]
+    return [
+        (replace(mesh, findings=[*mesh.findings, *linked_stacks.check(mesh, linked)]), linked) for mesh, linked in pairs
+    ]
 
 
 def only_mesh(of_file: Review) -> Review:

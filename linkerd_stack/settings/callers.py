@@ -1,4 +1,4 @@
-"""Who a rule names: `namespace/name`, `namespace/*`, a service account, an identity or networks."""
+"""Who a rule names: `namespace/name`, `namespace/*`, a service account, an identity, networks or a cluster."""
 
 import ipaddress
 import re
@@ -8,12 +8,15 @@ from pydantic import BeforeValidator, Field, model_validator
 from pydantic_core import core_schema
 
 from linkerd_stack.settings.model import Model
-from linkerd_stack.settings.types import DNS_LABEL, Cidr, matching
+from linkerd_stack.settings.types import DNS_LABEL, Cidr, Name, matching
 
 _DOMAIN = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
 _SPIFFE = r"spiffe://[a-z0-9._-]+(?:/(?!\.\.?(?:/|$))[A-Za-z0-9._-]+)+"
 _MEMBER = re.compile(rf"{DNS_LABEL}/(?:{_DOMAIN}|\*)")
-_FORMS = "namespace/name, namespace/*, {serviceAccount: namespace/name}, {identity: ...} or {networks: [...]}"
+_FORMS = (
+    "namespace/name, namespace/*, {serviceAccount: namespace/name}, {identity: ...}, {networks: [...]} "
+    "or {cluster: name, workload: namespace/name}"
+)
 
 ServiceAccount = Annotated[str, matching(f"{DNS_LABEL}/{_DOMAIN}", "namespace/name")]
 Identity = Annotated[
@@ -53,12 +56,36 @@ class OtherCaller(Model):
     networks: tuple[Annotated[Network, BeforeValidator(_network, json_schema_input_type=str | Network)], ...] = Field(
         (), description="Any caller from these addresses, meshed or not."
     )
+    cluster: Name | None = Field(None, description="A linked cluster. Alone, it stands for all its meshed pods.")
+    workload: Annotated[str, matching(_MEMBER.pattern, "namespace/name or namespace/*")] | None = Field(
+        None, description="With `cluster`: a workload there, as namespace/name or namespace/*."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """Except beside `cluster`: a name that was left blank must not admit the whole cluster."""
+        if not isinstance(data, dict):
+            return data
+        given = {key: value for key, value in data.items() if value is not None}
+        if "cluster" in data and (blank := data.keys() - given.keys()):
+            raise ValueError(f"expected a value after `{min(blank)}`")
+        return given
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        if sum(map(bool, (self.service_account, self.identity, self.networks))) != 1:
+        if self.cluster:
+            if self.identity or self.networks or (self.workload and self.service_account):
+                raise ValueError("expected `cluster` alone, or with one of workload and serviceAccount")
+        elif self.workload:
+            raise ValueError(f"expected `cluster` too; for a workload of this cluster, write just {self.workload}")
+        elif sum(map(bool, (self.service_account, self.identity, self.networks))) != 1:
             raise ValueError("expected exactly one of serviceAccount, identity and networks, and not empty")
         return self
+
+    @property
+    def local_account(self) -> str | None:
+        return None if self.cluster else self.service_account
 
 
 def _caller(value: Any, validate: Any) -> Any:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from linkerd_stack.settings.model import AllowsOutputs, Model
 from linkerd_stack.settings.releases import ReleaseSettings
-from linkerd_stack.settings.types import Cidr, Integer, Name, matching
+from linkerd_stack.settings.types import Cidr, DomainName, Integer, Name, matching
 
 ClusterName = Annotated[
     Name,
@@ -25,6 +25,7 @@ class Link(Model):
         None, description="Its stack, which gives the address and credentials. Or set linkerd:linkCredentials."
     )
     mirror: bool = Field(True, description="Mirror its exported Services. Set to false if only it calls this cluster.")
+    trust_domain: DomainName | None = Field(None, description="Its trust domain, if that is not this cluster's.")
     tokens: tuple[TokenName, ...] = Field(
         ("initial",), description="Names for its tokens to this cluster. It is given the last. Remove one to revoke it."
     )

@@ -56,6 +56,24 @@ def _positive(duration: timedelta) -> timedelta:
     return duration
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _modes_fit(modes: tuple[str, ...]) -> tuple[str, ...]:
+    if not modes:
+        raise ValueError("expected flat, federated or gateway; or remove the key")
+    if {"flat", "gateway"} <= set(modes):
+        raise ValueError("expected flat or gateway, not both: they give the mirror the same name")
+    return tuple(sorted(set(modes)))
+
+
+ExportMode = Literal["flat", "federated", "gateway"]
+ExportModes = Annotated[
+    tuple[ExportMode, ...],
+    AfterValidator(_modes_fit),
+    BeforeValidator(_listed, json_schema_input_type=ExportMode | tuple[ExportMode, ...]),
+]
 InjectionMode = Literal["enabled", "disabled", "ingress"]
 Injection = Annotated[InjectionMode, BeforeValidator(_switch, json_schema_input_type=bool | InjectionMode)]
 PortReferences = Annotated[tuple[Text, ...], AfterValidator(_some_ports)]
@@ -243,6 +261,7 @@ class Traits(Model):
     split: Weights | None = Field(None, description="Shares its Service's requests among Services, by weight.")
     circuit_breaker: CircuitBreaker | None = Field(None, description="When callers stop sending to a pod that fails.")
     disruption_budget: DisruptionBudget | None = Field(None, description="A PodDisruptionBudget for its pods.")
+    export: ExportModes | None = Field(None, description="How linked clusters reach its Services. One mode, or a list.")
 
     @model_validator(mode="before")
     @classmethod
@@ -253,6 +272,8 @@ class Traits(Model):
                 raise ValueError("expected rules under `allow`; write `allow: []` to admit nobody, or remove the key")
             if data.get("inject", "") is None:
                 raise ValueError("expected true or false after `inject`")
+            if isinstance(data.get("export", ""), bool | None):
+                raise ValueError("expected flat, federated or gateway after `export`; or remove the key")
         return data
 
     @property

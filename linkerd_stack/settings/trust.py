@@ -28,6 +28,9 @@ class IssuerRef(Model):
 
 class Root(Model):
     name: Name = Field(description="A name of your choice. A new name means a new trust anchor.")
+    cluster: Name | None = Field(
+        None, description="The linked cluster whose trust anchor this is. `link` and `rotate` write it."
+    )
     certificate: PassedOn[str] | None = Field(
         None, description="The trust anchor as PEM. Leave it out to generate one."
     )
@@ -48,7 +51,7 @@ class Root(Model):
             raise ValueError("expected `certificate` or `certificateFile`, not both")
         if self.secret_name and self.issuer_ref:
             raise ValueError("expected `secretName` or `issuerRef`, not both")
-        if self.generated and (self.secret_name or self.issuer_ref):
+        if self.generated and (self.secret_name or self.issuer_ref or self.cluster):
             raise ValueError("expected the root's `certificate` or `certificateFile` too, for the trust bundle")
         if not self.generated and "validity" in self.model_fields_set:
             raise ValueError("expected `validity` only on a generated root; a certificate has its own")

@@ -11,6 +11,7 @@ from linkerd_stack.checks.guards import (
     default_before_grants,
     dropped_rules,
     egress,
+    exports,
     gateway_api,
     identity_names,
     ingress,
@@ -55,6 +56,7 @@ GUARDS = (
     access.GUARD,
     egress.GUARD,
     links.GUARD,
+    exports.GUARD,
 )
 
 CODES = tuple(code for guard in GUARDS for code in guard.codes)

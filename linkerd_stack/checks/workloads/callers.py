@@ -24,7 +24,7 @@ _MOST_HINTS = 20
 
 def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Iterator[Finding]:
     directory = Directory(settings, everyone)
-    named = [found for each in everyone for found in _named_callers(each.member)]
+    named = [found for each in everyone for found in named_callers(each.member)]
     unknown = dict.fromkeys(c for _, c in named if isinstance(c, str) and c not in directory.by_name and c[-1] != "*")
     hints = {caller: did_you_mean(caller, directory.by_name) for caller in islice(unknown, _MOST_HINTS)}
     for path, caller in named:
@@ -36,6 +36,7 @@ def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Itera
             yield error("caller-not-meshed", path, f"{caller} is not meshed, so it has no identity to admit. {fix}")
         elif ".rate-limit." in path and not directory.service_account(caller):
             message = "Linkerd overrides a rate only for a service account; name a workload or {serviceAccount: ...}."
+            message += " That covers linked clusters of this trust domain too." * bool(getattr(caller, "cluster", None))
             yield error("invalid-value", path, message)
     yield from _shared_identities(everyone, directory)
     yield from _machines_shut_out(everyone)
@@ -46,7 +47,7 @@ def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Itera
         yield from _callers_that_skip_the_proxy(declared, everyone)
 
 
-def _named_callers(member: TraitTarget) -> Iterator[tuple[str, Caller]]:
+def named_callers(member: TraitTarget) -> Iterator[tuple[str, Caller]]:
     limit = member.traits.rate_limit
     lists = {
         "allow": [rule.from_ for rule in member.traits.allow or ()],
@@ -81,7 +82,7 @@ def _never_injected(declared: DeclaredAccess, named: list[tuple[str, Caller]]) -
     tests = declared.config.injected_namespaces.get("matchExpressions") or ()
     by_name = {"matchExpressions": [each for each in tests if each["key"] == NAMESPACE_NAME_LABEL]}
     for path, caller in named:
-        name = caller if isinstance(caller, str) else caller.service_account or ""
+        name = caller if isinstance(caller, str) else caller.local_account or ""
         namespace = name.partition("/")[0]
         # The control plane's pods come with their proxies.
         is_known = name in declared.directory.by_name or namespace in ("", declared.settings.control_plane.namespace)
@@ -105,7 +106,7 @@ def _callers_that_skip_the_proxy(declared: DeclaredAccess, everyone: Sequence[Re
         for index, rule in enumerate(member.traits.allow or ()):
             target = declared.endpoint(str(member))
             for position, written in enumerate(rule.from_):
-                names = skipping.get(written if isinstance(written, str) else f"account {written.service_account}", ())
+                names = skipping.get(written if isinstance(written, str) else f"account {written.local_account}", ())
                 for caller, port in product(map(declared.endpoint, names), member.ports_of(rule)):
                     if identity_of(caller, target, port.port)[0]:
                         continue

@@ -31,6 +31,12 @@ def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Itera
                 yield from _backend(declared, member, name, behind.get((member.namespace, name)))
 
 
+def _is_mirror(settings: MeshSettings, name: str) -> bool:
+    """Its rules are in another stack's file, which `check` compares."""
+    links = [link.name for link in settings.multicluster.active_links if link.mirror]
+    return bool(links) and name.endswith(tuple(f"-{end}" for end in (*links, "federated")))
+
+
 def _backend(
     declared: DeclaredAccess, member: TraitTarget, name: str, backend: TraitTarget | None
 ) -> Iterator[Finding]:
@@ -40,7 +46,7 @@ def _backend(
     for dialled, port in member.service_ports:
         own = declared.access(str(member), port)
         if not backend:
-            if own.gate.server or not own.open_to_all:
+            if (own.gate.server or not own.open_to_all) and not _is_mirror(declared.settings, name):
                 message = (
                     f"no workload has the Service {name}, so its pods may not admit the same callers as {member}. "
                     "Declare it, with the same rules."

@@ -1,13 +1,14 @@
 """An update of the workloads, as the model of access takes it."""
 
-from linkerd_stack.access.change import AccessChange, Update
+from linkerd_stack.access.change import AccessChange, ExportChange, Update
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import MeshConfig
 from linkerd_stack.cluster.live.endpoints import LiveEndpoints
-from linkerd_stack.cluster.live.fields import others_annotations
+from linkerd_stack.cluster.live.fields import others_annotations, patchable_at
 from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.cluster.live.survey import DeclaredWorkloads
+from linkerd_stack.render.traits.exports import modes_in
 from linkerd_stack.render.values import map_at
 
 
@@ -17,13 +18,17 @@ def access_change(
     """`sets_the_mesh` is false where the update leaves the control plane as it is."""
     declared, survey = DeclaredAccess(workloads.settings, workloads.everyone), workloads.survey(cluster)
     running = MeshConfig.of(live.values, live.namespace) if live else declared.config
-    namespaces, templates = {}, {}
+    namespaces, templates, exports = {}, {}, []
     for target, own, found in survey.patches:
         annotations = others_annotations(found, target.template, survey.manager) | own
         if target.template:
             templates[target.reference] = map_at(found, (*target.template, "metadata")) | {"annotations": annotations}
         elif target.kind == "Namespace":
             namespaces[target.name] = annotations
+        elif (before := modes_in(patchable_at(found))) != (after := modes_in(annotations)):
+            selector = map_at(cluster.find(target.reference), ("spec", "selector"))
+            exports.append(ExportChange(target.namespace, target.name, selector, before, after))
     writes = [write.manifest for write in survey.writes]
-    update = Update(declared.config if sets_the_mesh else running, writes, survey.removals, namespaces, templates)
+    config = declared.config if sets_the_mesh else running
+    update = Update(config, writes, survey.removals, namespaces, templates, exports)
     return AccessChange(LiveEndpoints(cluster, declared, running), update, declared)

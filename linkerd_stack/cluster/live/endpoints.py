@@ -21,6 +21,7 @@ from linkerd_stack.access.policies import ROUTES, SERVER_AUTHORIZATION
 from linkerd_stack.access.traffic import PodTraffic, Unreadable
 from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.client.paths import api_path
+from linkerd_stack.cluster.live.linked_callers import LinkedClusters
 from linkerd_stack.cluster.live.pods import MESHED, controller_of, pod_of, unfinished_pods, workload_name
 from linkerd_stack.cluster.live.snapshot import UNFINISHED, ClusterSnapshot
 from linkerd_stack.render import external_workload as machine
@@ -47,6 +48,7 @@ class LiveEndpoints:
     def __init__(self, cluster: ClusterSnapshot, declared: DeclaredAccess, config: MeshConfig) -> None:
         self._cluster, self._declared, self.config = cluster, declared, config
         self._namespaces: dict[str, _NamespacePods] = {}
+        self.linked = LinkedClusters(cluster, declared)
 
     @cached_property
     def policy_objects(self) -> list[Object]:

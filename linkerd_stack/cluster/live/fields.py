@@ -1,6 +1,8 @@
 """Parts of a live object: its annotations, who owns each of them, and its conditions."""
 
 from linkerd_stack.render.objects import Object
+from linkerd_stack.render.traits.exports import EXPORTED, FEDERATED
+from linkerd_stack.render.traits.names import LABEL
 from linkerd_stack.render.values import map_at
 
 
@@ -8,24 +10,35 @@ def annotations_at(live: Object, template: tuple[str, ...] = ()) -> dict[str, st
     return map_at(live, (*template, "metadata", "annotations"))
 
 
+def patchable_at(live: Object, template: tuple[str, ...] = ()) -> dict[str, str]:
+    """Its annotations, and the labels that a trait can set, under the keys that a patch gives them."""
+    return _patchable(map_at(live, (*template, "metadata")))
+
+
+def _patchable(metadata: Object, prefix: str = "") -> Object:
+    annotations, labels = (map_at(metadata, (f"{prefix}{part}",)) for part in ("annotations", "labels"))
+    own = {f"{LABEL}{key}": labels[prefix + key] for key in (EXPORTED, FEDERATED) if prefix + key in labels}
+    return {key.removeprefix(prefix): value for key, value in annotations.items() if key != "."} | own
+
+
 def has_fields_of(live: Object, manager: str) -> bool:
     return any(entry["manager"] == manager for entry in live["metadata"].get("managedFields", ()))
 
 
 def managers_at(live: Object, template: tuple[str, ...] = ()) -> dict[str, set[str]]:
-    """Of each annotation that has any."""
-    path = [f"f:{key}" for key in (*template, "metadata", "annotations")]
+    """Of each patchable key that has any."""
+    path = [f"f:{key}" for key in (*template, "metadata")]
     found: dict[str, set[str]] = {}
     for entry in live["metadata"].get("managedFields", ()):
-        for key in map_at(entry.get("fieldsV1"), path).keys() - {"."}:
-            found.setdefault(key.removeprefix("f:"), set()).add(entry["manager"])
+        for key in _patchable(map_at(entry.get("fieldsV1"), path), "f:"):
+            found.setdefault(key, set()).add(entry["manager"])
     return found
 
 
 def others_annotations(live: Object, template: tuple[str, ...], manager: str) -> dict[str, str]:
     """Those that would stay if `manager` took its own back."""
     managers = managers_at(live, template)
-    return {key: value for key, value in annotations_at(live, template).items() if managers.get(key) != {manager}}
+    return {key: value for key, value in patchable_at(live, template).items() if managers.get(key) != {manager}}
 
 
 def condition_of(live: Object, kind: str) -> Object:

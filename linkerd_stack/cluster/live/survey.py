@@ -13,12 +13,19 @@ from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.client.paths import api_path
 from linkerd_stack.cluster.live.admission import admission_objects_in, attainable_needs, why_not_created
 from linkerd_stack.cluster.live.completion import completed_objects
-from linkerd_stack.cluster.live.fields import annotations_at, has_fields_of, managers_at, others_annotations
+from linkerd_stack.cluster.live.fields import (
+    annotations_at,
+    has_fields_of,
+    managers_at,
+    others_annotations,
+    patchable_at,
+)
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.admission import admission_objects
 from linkerd_stack.render.traits.annotations import ResolvedWorkload, namespace_annotations, resolved_workloads
 from linkerd_stack.render.traits.desired import Desired
+from linkerd_stack.render.traits.exports import EXPORTED, FEDERATED
 from linkerd_stack.render.traits.kinds import API_VERSIONS, AUTHORIZATION, SERVER
 from linkerd_stack.render.traits.names import POD, RETRY, TIMEOUT
 from linkerd_stack.render.traits.patches import PatchTarget, namespace_target, workload_target
@@ -169,14 +176,19 @@ class DeclaredWorkloads:
         return cluster.once(self, lambda: self._survey(cluster))
 
     def _survey(self, cluster: ClusterSnapshot) -> Survey:
-        # One request, for a mesh that declares no workloads but may be about to lose its last.
-        servers = api_path(API_VERSIONS[SERVER][-1], "servers")
-        if not self.desired and not cluster.list(servers, whole=False, labelSelector=f"{OWNER_LABEL}={self.owner}"):
+        if not self.desired and not self._had_workloads(cluster):
             return Survey(self.owner)
         members = (each.member for each in self.everyone if not each.member.is_machines)
         found = survey(cluster, self.owner, self.desired, map(workload_target, members))
         found.declared = {str(each.member): each for each in self.everyone}
         return found
+
+    def _had_workloads(self, cluster: ClusterSnapshot) -> bool:
+        """Few requests, for a mesh that declares no workloads but may be about to lose its last rule or export."""
+        traces = [(api_path(API_VERSIONS[SERVER][-1], "servers"), f"{OWNER_LABEL}={self.owner}")]
+        if self.settings.multicluster.enabled:
+            traces += [(api_path("v1", "services"), label) for label in (EXPORTED, FEDERATED)]
+        return any(for_each(lambda each: cluster.list(each[0], whole=False, labelSelector=each[1]), traces))
 
 
 def _read_targets(cluster: ClusterSnapshot, found: Survey, targets: list[PatchTarget]) -> None:
@@ -252,7 +264,7 @@ def _compare_patches(found: Survey, desired: Desired) -> None:
         # To share a field would make its owner's next change to it a conflict.
         theirs = others_annotations(live, target.template, manager)
         wanted = {key: value for key, value in annotations.items() if theirs.get(key) != value}
-        values, managers = annotations_at(live, target.template), managers_at(live, target.template)
+        values, managers = patchable_at(live, target.template), managers_at(live, target.template)
         if wanted != {key: values.get(key) for key in managers if manager in managers[key]}:
             found.patches.append(Patch(target, wanted, live))
     patched = {target.reference for target in desired.patches}

@@ -6,6 +6,7 @@ from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.cluster.live.survey import Survey
 from linkerd_stack.cluster.writes.routes import route_steps
 from linkerd_stack.findings import Finding, error
+from linkerd_stack.render.links import MIRROR_LABEL
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.kinds import ROUTE, TCP_ROUTE, TLS_ROUTE
 from linkerd_stack.settings import MeshSettings
@@ -50,6 +51,8 @@ def _split(cluster: ClusterSnapshot, namespace: str, parent: Object, backends: s
             problem = "does not exist"
         elif parent["port"] not in [each["port"] for each in service["spec"].get("ports", ())]:
             problem = f"has no port {parent['port']}"
+        elif not slices and MIRROR_LABEL in service["metadata"].get("labels", {}):
+            continue  # Proxies find the pods of a flat or federated Service in the cluster that has them.
         elif not any(
             one.get("conditions", {}).get("ready") is not False
             for each in slices

@@ -5,11 +5,37 @@ from collections.abc import Iterator, Sequence
 from linkerd_stack.checks.workloads.usage import needing_a_cluster_ip
 from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
-from linkerd_stack.findings import Finding
+from linkerd_stack.findings import Finding, error
+from linkerd_stack.render.links import MIRROR_LABEL
+from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.annotations import ResolvedWorkload
+from linkerd_stack.render.traits.members import TraitTarget
 
 
 def check(cluster: ClusterSnapshot, workloads: Sequence[ResolvedWorkload]) -> Iterator[Finding]:
+    yield from _headless(cluster, workloads)
+    exporting = [each.member for each in workloads if each.member.exports]
+    namespaces = sorted({member.namespace for member in exporting})
+    listed = for_each(lambda namespace: cluster.objects("v1", "Service", namespace), namespaces)
+    live = {Reference.to(service).place: service for services in listed for service in services}
+    for member in exporting:
+        for place in (f"{member.namespace}/{name}" for name in member.services):
+            if place in live and (why := _why_not_exported(live[place], member)):
+                yield error("cannot-export", f"{member.path}.traits.export", f"the Service {place} {why}.")
+
+
+def _why_not_exported(service: Object, member: TraitTarget) -> str | None:
+    spec = service["spec"]
+    if MIRROR_LABEL in service["metadata"].get("labels", {}):
+        return "is itself a mirror of another cluster's. Export the original there"
+    if spec.get("type") == "ExternalName" or not spec.get("ports"):
+        return "has no port that leads to pods, so Linkerd cannot mirror it. Name another Service"
+    if spec.get("clusterIP") == "None" and "federated" in member.exports:
+        return "is headless, and Linkerd does not federate those. Use `export: flat`, or name only Services with an IP"
+    return None
+
+
+def _headless(cluster: ClusterSnapshot, workloads: Sequence[ResolvedWorkload]) -> Iterator[Finding]:
     refusals = {each.member: found for each in workloads if (found := list(needing_a_cluster_ip(each)))}
     namespaces = sorted({member.namespace for member in refusals})
     without_one = {

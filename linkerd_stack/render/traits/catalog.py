@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from linkerd_stack.render.traits import names
+from linkerd_stack.render.traits.exports import export_patch
 from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.render.traits.names import MACHINE, POD, SERVICE
 from linkerd_stack.render.traits.parameters import annotations_of
@@ -164,5 +165,11 @@ def built_in_traits() -> dict[str, Trait]:
         ),
         "disruption-budget": _trait(
             "Limits evictions.", _having(PODSPECABLE, REPLICABLE, DAEMONIZED), objects="PodDisruptionBudget"
+        ),
+        "export": _trait(
+            "Offers its Services to linked clusters.",
+            _having(EXPOSED, PODSPECABLE),
+            places=(SERVICE,),
+            annotate=lambda _settings, _member, _place, modes: export_patch(modes),
         ),
     }

@@ -12,7 +12,7 @@ from linkerd_stack.settings.declared import all_workloads, workload_types
 from linkerd_stack.settings.machines import MachineGroup
 from linkerd_stack.settings.routes import Probe, Route
 from linkerd_stack.settings.trait_definitions import Place
-from linkerd_stack.settings.traits import AllowRule, Traits
+from linkerd_stack.settings.traits import AllowRule, ExportMode, Traits
 from linkerd_stack.settings.workload_types import BUILT_IN_TYPES, EXPOSED, EXTERNAL, PODSPECABLE, WorkloadType
 from linkerd_stack.settings.workloads import Workload, WorkloadPort
 
@@ -46,6 +46,10 @@ class TraitTarget:
     @cached_property
     def used_traits(self) -> dict[str, Any]:
         return self.traits.used
+
+    @property
+    def exports(self) -> tuple[ExportMode, ...]:
+        return self.traits.export or ()
 
     @property
     def is_machines(self) -> bool:

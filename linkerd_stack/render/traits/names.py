@@ -6,6 +6,8 @@ POD: Place = "pod template"
 SERVICE: Place = "Service"
 MACHINE: Place = "ExternalWorkload"
 
+LABEL = "label:"
+"""In a patch, a key that begins so is a label. No annotation's key has a colon."""
 CONFIG = "config.linkerd.io/"
 RETRY, TIMEOUT, FAILURE_ACCRUAL = "retry.linkerd.io/", "timeout.linkerd.io/", "balancer.linkerd.io/failure-accrual"
 INJECT = "linkerd.io/inject"

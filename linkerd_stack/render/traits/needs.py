@@ -52,7 +52,9 @@ def _has_rules(each: ResolvedWorkload) -> bool:
 
 
 def _callers(each: ResolvedWorkload) -> Iterator[Caller]:
-    return (caller for rule in each.member.traits.allow or () if not rule.audit for caller in rule.from_)
+    """Those in this cluster."""
+    named = (caller for rule in each.member.traits.allow or () if not rule.audit for caller in rule.from_)
+    return (caller for caller in named if isinstance(caller, str) or not caller.cluster)
 
 
 def _named_accounts(

@@ -1,4 +1,4 @@
-"""The annotations that the stack adds to objects that belong to others."""
+"""The annotations, and the few labels, that the stack adds to objects that belong to others."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from linkerd_stack.render.objects import Object, Reference, kubernetes_object
 from linkerd_stack.render.traits.annotations import ResolvedWorkload, namespace_annotations
 from linkerd_stack.render.traits.members import TraitTarget
-from linkerd_stack.render.traits.names import POD, SERVICE
+from linkerd_stack.render.traits.names import LABEL, POD, SERVICE
 from linkerd_stack.settings import MeshSettings
 
 
@@ -58,5 +58,6 @@ def patch_object(target: PatchTarget, annotations: Mapping[str, str]) -> Object:
         holder: dict[str, Any] = patch
         for key in (*target.template, "metadata"):
             holder = holder.setdefault(key, {})
-        holder["annotations"] = dict(annotations)
+        for key, value in annotations.items():
+            holder.setdefault("labels" if key.startswith(LABEL) else "annotations", {})[key.removeprefix(LABEL)] = value
     return patch

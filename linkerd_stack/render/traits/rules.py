@@ -31,7 +31,7 @@ def rules_of(each: ResolvedWorkload, port: WorkloadPort, directory: Directory, r
 
 
 def _grants(rule: AllowRule, each: ResolvedWorkload, directory: Directory) -> list[Grant]:
-    grants = [grant for caller in rule.from_ for grant in directory.grants(caller)]
+    grants = [grant for caller in rule.from_ for grant in directory.grants(caller, each.member)]
     if not rule.cluster_only:
         return grants
     return [replace(grant, within=tuple(sorted(set(each.settings.cluster_networks)))) for grant in grants]

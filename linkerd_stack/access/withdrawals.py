@@ -1,0 +1,66 @@
+"""Which of the calls that proxies have seen may have come by an export that an update ends."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from linkerd_stack.access.change import AccessChange, ExportChange
+from linkerd_stack.access.reach import NOT_MESHED
+from linkerd_stack.access.traffic import PodTraffic, Unreadable, combined, volume
+from linkerd_stack.render.traits.exports import mirror_name
+from linkerd_stack.settings.traits import ExportMode
+
+
+@dataclass(frozen=True)
+class CutOff:
+    export: str
+    text: str
+    is_certain: bool
+
+
+def calls_cut_off(change: AccessChange) -> Iterator[CutOff]:
+    for each in change.update.exports:
+        for mode in sorted(each.before - each.after):
+            if dependents := list(change.cluster.linked.dependents(each.namespace, each.service, mode)):
+                yield from _of_one_export(change, each, mode, dependents)
+
+
+def _of_one_export(
+    change: AccessChange, ended: ExportChange, mode: ExportMode, dependents: list[str | None]
+) -> Iterator[CutOff]:
+    export = f"{ended.namespace}/{ended.service} {mode}"
+    name = mirror_name(ended.service, mode, change.declared.settings.multicluster.name or "<name>")
+    if not ended.selector:
+        yield CutOff(export, f"{name}: its Service has no selector, so its callers are not known", False)
+        return
+    groups = [each for each in change.cluster.groups(ended.namespace, ended.selector) if each.now]
+    answers = [
+        *change.cluster.traffic(each for each in groups if each.now and each.now.proxy).values(),
+        *(Unreadable(f"{each.name} is {NOT_MESHED}") for each in groups if each.now and not each.now.proxy),
+    ]
+    for why in sorted({each.why for each in answers if isinstance(each, Unreadable)}):
+        yield CutOff(export, f"{name}: its callers are not known: {why}", False)
+    seen = combined(each for each in answers if isinstance(each, PodTraffic))
+    # An unmeshed caller cannot use a mirror.
+    for flow in (each for each in seen.flows if each.identity):
+        for caller, is_certain in _senders(change, str(flow.identity), mode, dependents):
+            # With two modes, nothing shows by which of them a direct call came.
+            has_other_way = mode != "gateway" and bool(ended.before & ended.after - {"gateway"})
+            text = f"{caller} -> {name} port {flow.port} ({volume(flow, seen.window)})"
+            yield CutOff(export, text, is_certain and not has_other_way)
+
+
+def _senders(
+    change: AccessChange, identity: str, mode: ExportMode, dependents: list[str | None]
+) -> Iterator[tuple[str, bool]]:
+    """Who may have sent calls with this identity by that export, and whether nobody else can have."""
+    is_gateway = identity == change.declared.directory.gateway
+    if is_gateway or mode == "gateway":
+        yield from [("the gateway", True)] if is_gateway and mode == "gateway" else ()
+        return
+    account = change.cluster.config.service_account(identity)
+    who = "/".join(account or (identity,))
+    is_here = bool(account and change.cluster.groups(account[0], account=account[1]))
+    if is_here and None in dependents:
+        yield f"{who} of this cluster", False
+    for caller in (each for each in change.cluster.linked.callers(identity) if each.cluster in dependents):
+        yield caller.described(who), not is_here and not caller.unreadable
