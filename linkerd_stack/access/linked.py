@@ -7,16 +7,16 @@ gateway, which admits any meshed pod and forwards to any Service, exported or no
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from linkerd_stack.access.addresses import EVERYWHERE, Addresses
 from linkerd_stack.access.declared import DeclaredAccess, PortAccess
 from linkerd_stack.access.gate import Gate, patterns_for
 from linkerd_stack.access.reach import OTHER_PORTS, gate_of
-from linkerd_stack.render.traits.exports import DIRECT, mirror_name
+from linkerd_stack.render.traits.exports import DIRECT, LABELS, mirror_name
 from linkerd_stack.render.traits.matching import REST, Request
 from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.settings import MeshSettings
-from linkerd_stack.settings.traits import ExportMode
 
 ANY_POD = "any meshed pod"
 UNDECLARED = "any other Service"
@@ -51,25 +51,25 @@ class LinkedAccess:
         self._pods = {name: Addresses.of(each.multicluster.pod_networks) for name, each in (others or {}).items()}
         self.clusters = [link.name for link in self._own.active_links]
         self._calling = [name for name in self.clusters if self._mirrors_us((others or {}).get(name))]
+        self.exports = declared.directory.exports
         self.has_gateway = self._own.enabled and self._own.gateway.enabled
         self._own_pods = Addresses.of(self._own.pod_networks) or declared.config.cluster_networks
-
-    @cached_property
-    def exports(self) -> set[tuple[str, str, ExportMode]]:
-        """The namespace and name of each exported Service, with each of its modes."""
-        members = (each.member for each in self.declared.directory.by_name.values())
-        return {(each.namespace, name, mode) for each in members for name in each.services for mode in each.exports}
 
     @cached_property
     def openings(self) -> list[Opening]:
         found: list[Opening] = []
         for member in (each.member for each in self.declared.directory.by_name.values()):
-            is_direct = not DIRECT.isdisjoint(member.exports)
+            is_direct = not DIRECT.isdisjoint(self.declared.directory.modes_of(member))
             for access, request in self.rows(member) if member.services and (is_direct or self.has_gateway) else ():
                 names = self._names(member, direct=True)
                 for cluster in self._calling if is_direct else ():
                     found += (replace(each, names=names) for each in self.direct(access, request, cluster))
                 found += self._through_the_gateway(access, request, self._names(member, direct=False))
+            if self.has_gateway and member.ports:
+                # It may have Services that the settings do not name.
+                other = self.declared.access(str(member), None)
+                if other.gate != self.default(member.namespace).gate:
+                    found += self._through_the_gateway(other, REST, ())
         for access in self.defaults() if self.has_gateway else ():
             found += self._through_the_gateway(access, REST, ())
         return found
@@ -127,8 +127,9 @@ class LinkedAccess:
         return all(link.mirror for link in links if link.name == self._own.name)
 
     def _names(self, member: TraitTarget, *, direct: bool) -> tuple[str, ...]:
-        modes = (mode for mode in member.exports if (mode in DIRECT) == direct)
-        return tuple(mirror_name(service, mode, self._own.name) for mode in modes for service in member.services)
+        ways = product(sorted(DIRECT if direct else LABELS.keys() - DIRECT), member.services)
+        exported = ((mode, name) for mode, name in ways if (member.namespace, name, mode) in self.exports)
+        return tuple(mirror_name(name, mode, self._own.name) for mode, name in exported)
 
     def _described(self, access: PortAccess, identity: str, suffix: str) -> str:
         if identity == f"*.{suffix}":

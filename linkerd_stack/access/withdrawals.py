@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from linkerd_stack.access.change import AccessChange, ExportChange
-from linkerd_stack.access.reach import NOT_MESHED
+from linkerd_stack.access.reach import gate_of, why_open
 from linkerd_stack.access.traffic import PodTraffic, Unreadable, combined, volume
 from linkerd_stack.render.traits.exports import mirror_name
 from linkerd_stack.settings.traits import ExportMode
@@ -33,10 +33,10 @@ def _of_one_export(
         yield CutOff(export, f"{name}: its Service has no selector, so its callers are not known", False)
         return
     groups = [each for each in change.cluster.groups(ended.namespace, ended.selector) if each.now]
-    answers = [
-        *change.cluster.traffic(each for each in groups if each.now and each.now.proxy).values(),
-        *(Unreadable(f"{each.name} is {NOT_MESHED}") for each in groups if each.now and not each.now.proxy),
-    ]
+    answers = list(change.cluster.traffic(each for each in groups if each.now and each.now.proxy).values())
+    for pods in (each.now for each in groups if each.now):
+        gates = {port: gate_of(change.before, pods, port, through_the_mesh=True) for port in pods.service_ports}
+        answers += (Unreadable(why_open(pods, port, gate)) for port, gate in gates.items() if gate.bypass)
     for why in sorted({each.why for each in answers if isinstance(each, Unreadable)}):
         yield CutOff(export, f"{name}: its callers are not known: {why}", False)
     seen = combined(each for each in answers if isinstance(each, PodTraffic))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from linkerd_stack.access.addresses import Addresses
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.linked import LinkedAccess
+from linkerd_stack.checks import shared_requests
 from linkerd_stack.checks.changes.objections import listed
 from linkerd_stack.checks.workloads.exports import remote_callers
 from linkerd_stack.findings import Finding, did_you_mean, error, warning
 from linkerd_stack.render.traits.exports import DIRECT, mirror_name
-from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.callers import OtherCaller
 from linkerd_stack.settings.linked_files import linked_file
@@ -43,7 +43,7 @@ class LinkedPair:
         yield from self._identities()
         yield from self._pod_ranges()
         yield from self._taken_names()
-        yield from self._splits()
+        yield from shared_requests.check(self._access, self._their_access, self._link, self._there)
         for path, caller, _ in self._callers:
             yield from self._caller(path, caller)
 
@@ -138,7 +138,8 @@ class LinkedPair:
             yield error("caller-locked-out", "clusterNetworks", message)
 
     def _taken_names(self) -> Iterator[Finding]:
-        theirs = self._their_services()
+        members = (each.member for each in self._their_access.declared.directory.by_name.values())
+        theirs = {(member.namespace, name): member for member in members for name in member.services}
         for member in self._members if self._back and self._back.mirror else ():
             for mode in member.exports:
                 for name in (mirror_name(each, mode, self._ours.multicluster.name) for each in member.services):
@@ -147,41 +148,6 @@ class LinkedPair:
                         yield error(
                             "cannot-export", f"{member.path}.traits.export", f"{message} Rename one of the two."
                         )
-
-    def _their_services(self) -> dict[tuple[str, str], TraitTarget]:
-        members = (each.member for each in self._their_access.declared.directory.by_name.values())
-        return {(member.namespace, name): member for member in members for name in member.services}
-
-    def _splits(self) -> Iterator[Finding]:
-        """The pods behind a mirror must admit the callers that a split sends there."""
-        mirrors = {
-            (namespace, mirror_name(service, mode, self._link.name)): (member, mode)
-            for (namespace, service), member in self._their_services().items()
-            for mode in member.exports
-        }
-        for member in self._members:
-            for name in (name for name, weight in (member.traits.split or {}).items() if weight):
-                backend, mode = mirrors.get((member.namespace, name), (None, None))
-                if backend and (port := self._denying_port(member, backend, through_gateway=mode == "gateway")):
-                    path = f"{member.path}.traits.split.{name}"
-                    message = f"on port {port}, {backend} of {self._link.name} would deny callers that {member} admits."
-                    yield error("split-not-admitted", path, f"{message} Allow them in {self._there}.")
-
-    def _denying_port(self, member: TraitTarget, backend: TraitTarget, *, through_gateway: bool) -> int | None:
-        declared = self._their_access.declared
-        for dialled, port in member.service_ports:
-            ours = self._access.declared.access(str(member), port).gate
-            theirs = declared.access(str(backend), dict(backend.service_ports).get(dialled)).gate
-            everyone = f"*.{self._access.declared.config.identity_suffix}"
-            callers = {name for each in ours.authorizations for name in each.identities or (everyone,)}
-            callers = (
-                {declared.directory.gateway}
-                if through_gateway
-                else {everyone if each == "*" else each for each in callers}
-            )
-            if not all(map(theirs.addresses_for, callers)):
-                return dialled
-        return None
 
     def _caller(self, path: str, caller: OtherCaller) -> Iterator[Finding]:
         name, cluster, directory = caller.workload, self._link.name, self._their_access.declared.directory

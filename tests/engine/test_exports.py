@@ -49,26 +49,31 @@ def labels(cluster, service):
     return cluster.get("service", service, namespace="shop")["metadata"]["labels"]
 
 
-@pytest.fixture(scope="module")
-def linked(module_lab):
-    west, east = module_lab.cluster_pair(linkerd="proxies")
+def link(lab, west_traits, east_traits, east_settings):
+    west, east = lab.cluster_pair(linkerd="proxies")
     shared = root()
     trust = {"roots": [{"name": "shared", "certificate": shared.certificate_pem}]}
     common = {"ha": False, "helm": {"wait": True}, "trust": trust, "namespaces": {"shop": {"inject": True}}}
-    stacks = module_lab.linked_stacks(west, east, common, common | {"multicluster": {"gateway": {"enabled": True}}})
+    stacks = lab.linked_stacks(west, east, common, common | east_settings)
     for stack, cluster in zip(stacks, (west, east), strict=True):
         cluster.create_namespace("shop")
         stack.set_secret("linkerd:trustKeys.shared", shared.key_pem, path=True)
         stack.up()
-    for cluster, traits in ((west, WEST), (east, EAST)):
+    for cluster, traits in ((west, west_traits), (east, east_traits)):
         cluster.apply(*(each for name in traits for each in application(f"shop/{name}")))
-    for stack, cluster, traits in zip(stacks, (west, east), (WEST, EAST), strict=True):
+    for stack, cluster, traits in zip(stacks, (west, east), (west_traits, east_traits), strict=True):
         stack.change({"workloads": workloads(traits)})
         stack.up()
         cluster.wait_for_rollouts("shop")
-    for service, (status, _) in STATUSES.items():
-        answers(west, "shop/web", service, status)
     return SimpleNamespace(west=west, east=east, west_stack=stacks[0], east_stack=stacks[1])
+
+
+@pytest.fixture(scope="module")
+def linked(module_lab):
+    pair = link(module_lab, WEST, EAST, {"multicluster": {"gateway": {"enabled": True}}})
+    for service, (status, _) in STATUSES.items():
+        answers(pair.west, "shop/web", service, status)
+    return pair
 
 
 @pytest.fixture
@@ -95,6 +100,28 @@ def refusal(stack):
 
 def planned(stack):
     return json.loads(stack.cli("plan", "-s", stack.name, "--json").stdout)["fromOtherClusters"]
+
+
+@pytest.mark.slow
+def test_another_trust_domain_tells_the_clusters_apart(lab):
+    """First in the file, so that its clusters are gone before the others start."""
+    ours = {"web": {}, "stock": {"export": "flat"}, "near": {"export": "flat", "allow": [{"from": ["shop/web"]}]}}
+    pair = link(lab, {"web": {}}, ours, {"trustDomain": "east.example"})
+    stack, rule = pair.east_stack, {"allow": [{"from": [WEB]}]}
+    answers(pair.west, "shop/web", "near-east", 403)
+    stack.change({"workloads": workloads(ours | {"stock": ours["stock"] | rule})})
+    assert "[link-identities-differ]" in refusal(stack)
+
+    stack.change({"multicluster": {"links": [{"name": "west", "stack": "west", "trustDomain": "cluster.local"}]}})
+    stack.up()
+    assert [(row["target"], row["identity"]) for row in planned(stack)] == [("shop/stock", f"web.shop.{SUFFIX}")]
+    answers(pair.west, "shop/web", "stock-east", 200)
+    answers(pair.east, "shop/web", "stock", 403)
+
+    stack.change({"workloads": workloads(ours | {"stock": {"export": "flat", "allow": []}})})
+    assert f"web.shop.{SUFFIX} of west -> shop/stock port 8080" in refusal(stack)
+    stack.change({"workloads": [], "namespaces": {}})
+    assert "[export-in-use]" in refusal(stack)
 
 
 def test_requests_cross_in_each_mode_and_get_what_plan_says(pair):
@@ -139,6 +166,7 @@ def test_a_caller_that_runs_only_in_the_other_cluster_is_not_cut_off(pair):
     assert "[caller-denied]" in said and "shop/web of west -> shop/stock port 8080" in said
 
 
+@pytest.mark.slow
 def test_cluster_networks_must_keep_the_callers_of_a_cluster_default(pair):
     own = [pair.east.addresses.all, "10.96.0.0/16", pair.east.addresses.simulated_pods(1)]
     pair.east_stack.change({"clusterNetworks": own})
@@ -154,6 +182,30 @@ def test_an_export_that_is_called_stays(pair):
         assert call in said
 
 
+@pytest.mark.slow
+def test_the_gateway_stays_while_a_service_that_was_labelled_by_hand_is_called(pair):
+    label = ("label", "service", "cart", "--namespace=shop")
+    pair.east.kubectl(*label, "mirror.linkerd.io/exported=true")
+    answers(pair.west, "shop/web", "cart-east", 200)
+    change_east(pair, till={"export": None}, vault={"export": None})
+    pair.east_stack.change({"multicluster": {"gateway": {"enabled": False}}})
+    said = refusal(pair.east_stack)
+    pair.east.kubectl(*label, "mirror.linkerd.io/exported-")
+    assert "the gateway -> cart-east" in said
+
+
+@pytest.mark.slow
+def test_an_identity_that_runs_in_both_clusters_needs_a_confirmation(pair):
+    answers(pair.west, "shop/cart", "catalog-east", 200)
+    change_east(pair, catalog={"export": "federated"})
+    said = refusal(pair.east_stack)
+    assert "[export-unconfirmed]" in said and "shop/cart of west -> catalog-east" in said
+    entry = {"code": "export-unconfirmed", "change": "shop/catalog flat"}
+    pair.east_stack.change({"acknowledge": [entry]})
+    pair.east_stack.preview()
+
+
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_refused(pair):
     _, _, service = application("shop/bare")
     pair.east.apply(service | {"spec": service["spec"] | {"clusterIP": "None"}})
@@ -166,11 +218,21 @@ def test_what_cannot_be_exported_is_refused(pair):
     pair.east.kubectl("delete", "service", "bare", "--namespace=shop")
 
 
+@pytest.mark.slow
 def test_a_split_can_send_requests_to_a_mirror(pair):
     split = {"split": {"catalog": 0, "catalog-east": 1}}
     pair.west_stack.change({"workloads": workloads(WEST | {"catalog": WEST["catalog"] | split})})
     pair.west_stack.cli("check", "-s", "west")
-    pair.west_stack.preview()
+    pair.west_stack.up()
+    scale = ("scale", "deployment", "catalog", "--namespace=shop")
+    pair.west.kubectl(*scale, "--replicas=0")
+    pair.west.wait_for_rollouts("shop")
+    answers(pair.west, "shop/web", "catalog", 200)
+
+    pair.west.kubectl(*scale, "--replicas=1")
+    pair.west.wait_for_rollouts("shop")
+    pair.west_stack.change({"workloads": workloads(WEST)})
+    pair.west_stack.up()
 
 
 def test_an_export_that_nobody_needs_goes_with_no_acknowledgement_and_takes_its_label(pair):

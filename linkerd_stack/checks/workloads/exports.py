@@ -6,6 +6,7 @@ from linkerd_stack.checks.workloads.callers import named_callers
 from linkerd_stack.checks.workloads.servers import how_to_mesh
 from linkerd_stack.findings import Finding, did_you_mean, error, warning
 from linkerd_stack.render.traits.annotations import ResolvedWorkload
+from linkerd_stack.render.traits.callers import Directory
 from linkerd_stack.render.traits.exports import DIRECT, mirror_name
 from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.settings import MeshSettings
@@ -20,17 +21,19 @@ def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Itera
     for each in everyone:
         if each.member.exports and each.member.services and not each.member.is_machines:
             yield from _export(each, declared)
+    directory = Directory(settings, everyone)
     for path, caller, member in remote_callers(settings, everyone):
+        modes = directory.modes_of(member) if member else set()
         if caller.cluster == settings.multicluster.name:
             message = f"`{caller.cluster}` is this cluster. Name its callers with no `cluster`, as namespace/name."
             yield error("unknown-cluster", f"{path}.cluster", message)
         elif caller.cluster not in links:
             hint = did_you_mean(str(caller.cluster), links) or " Add it to multicluster.links, or remove this caller."
             yield error("unknown-cluster", f"{path}.cluster", f"no link is named `{caller.cluster}`.{hint}")
-        elif member and not member.exports:
+        elif member and not modes:
             message = f"{member} is not exported, so {caller.cluster} has no name to call it by. Add `export`."
             yield warning("not-exported", path, message)
-        elif member and "gateway" in member.exports and (name := caller.workload or caller.service_account):
+        elif "gateway" in modes and (name := caller.workload or caller.service_account):
             message = (
                 f"through the gateway every caller is the gateway, so this admits every meshed pod that reaches it, "
                 f"not only {name}. Use `export: flat` to tell callers apart, or write {{cluster: {caller.cluster}}}."

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from linkerd_stack.checks.changes.objections import listed
 from linkerd_stack.checks.workloads.usage import needing_a_cluster_ip
 from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
-from linkerd_stack.findings import Finding, error
+from linkerd_stack.findings import Finding, error, warning
 from linkerd_stack.render.links import MIRROR_LABEL
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.annotations import ResolvedWorkload
@@ -16,12 +17,26 @@ def check(cluster: ClusterSnapshot, workloads: Sequence[ResolvedWorkload]) -> It
     yield from _headless(cluster, workloads)
     exporting = [each.member for each in workloads if each.member.exports]
     namespaces = sorted({member.namespace for member in exporting})
-    listed = for_each(lambda namespace: cluster.objects("v1", "Service", namespace), namespaces)
-    live = {Reference.to(service).place: service for services in listed for service in services}
+    found = for_each(lambda namespace: cluster.objects("v1", "Service", namespace), namespaces)
+    live = {Reference.to(service).place: service for services in found for service in services}
     for member in exporting:
         for place in (f"{member.namespace}/{name}" for name in member.services):
             if place in live and (why := _why_not_exported(live[place], member)):
                 yield error("cannot-export", f"{member.path}.traits.export", f"the Service {place} {why}.")
+            elif place in live and (unknown := _undeclared_ports(live[place], workloads)):
+                message = (
+                    f"the Service {place} is exported with all its ports, but no workload declares {listed(unknown)}. "
+                    "So `plan` and `diff` do not show who gets in there. Add it to `ports`."
+                )
+                yield warning("undeclared-port", f"{member.path}.ports", message)
+
+
+def _undeclared_ports(service: Object, workloads: Sequence[ResolvedWorkload]) -> list[str]:
+    namespace, name = service["metadata"]["namespace"], service["metadata"]["name"]
+    members = (each.member for each in workloads if each.member.namespace == namespace and name in each.member.services)
+    declared = {dialled for member in members for dialled, _ in member.service_ports}
+    ports = {each["port"] for each in service["spec"]["ports"] if each.get("protocol", "TCP") == "TCP"}
+    return [f"port {each}" for each in ports - declared] if declared else []
 
 
 def _why_not_exported(service: Object, member: TraitTarget) -> str | None:

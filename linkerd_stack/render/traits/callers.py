@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from linkerd_stack.render.machine_groups import group_identities
 from linkerd_stack.render.parts.multicluster import GATEWAY
 from linkerd_stack.render.traits.annotations import ResolvedWorkload
-from linkerd_stack.render.traits.exports import DIRECT
+from linkerd_stack.render.traits.exports import DIRECT, LABELS
 from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.callers import Caller, Network, OtherCaller
 from linkerd_stack.settings.machines import MachineGroup
+from linkerd_stack.settings.traits import ExportMode
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Directory:
         self.gateway = f"{GATEWAY}.{settings.multicluster.namespace}.{self._suffix}"
         self.by_name = {str(each.member): each for each in everyone}
         self._groups = [each.member for each in self.by_name.values() if each.member.is_machines]
+        self.exports = {
+            (member.namespace, service, mode)
+            for member in (each.member for each in self.by_name.values())
+            for mode in member.exports
+            for service in member.services
+        }
+        """The namespace and name of each exported Service, with each of its modes."""
+
+    def modes_of(self, member: TraitTarget) -> set[ExportMode]:
+        """A Service may be exported by another workload that shares it."""
+        return {mode for mode in LABELS for name in member.services if (member.namespace, name, mode) in self.exports}
 
     def suffix_of(self, cluster: str | None) -> str:
         """What the identities of a linked cluster end in, or with None, those of this one."""
@@ -73,7 +85,7 @@ class Directory:
             ]
             return [Grant(caller, (f"*.{namespace}.{self._suffix}", *machines))]
         if caller.cluster:
-            return self._remote_grants(caller, target.exports if target else ())
+            return self._remote_grants(caller, self.modes_of(target) if target else set())
         if caller.service_account:
             namespace, name = caller.service_account.split("/")
             return [Grant(f"service account {caller.service_account}", (f"{name}.{namespace}.{self._suffix}",))]
@@ -81,7 +93,7 @@ class Directory:
             return [Grant(f"identity {caller.identity}", (caller.identity,))]
         return [Grant(f"network {network}", network=network) for network in caller.networks]
 
-    def _remote_grants(self, caller: OtherCaller, modes: tuple[str, ...]) -> list[Grant]:
+    def _remote_grants(self, caller: OtherCaller, modes: set[ExportMode]) -> list[Grant]:
         who = caller.workload or (f"service account {caller.service_account}" if caller.service_account else "*")
         own = Grant(f"{who} of {caller.cluster}", (self.remote_identity(caller),), cluster=caller.cluster)
         if "gateway" not in modes:

@@ -142,6 +142,7 @@ def test_an_export_needs_the_extension_and_the_longest_name_passes():
 
 
 CALLED = workload("catalog", WEB_OF_EAST, export="flat")
+FEDERATED = workload("catalog", "shop/web", export="federated")
 OVERLAPPING = {"multicluster.podNetworks": ["10.0.0.0/15"]}
 UNLINKED = {"multicluster.links": []}
 OF_ITS_CLUSTER = {"defaultInboundPolicy": "cluster-authenticated", "clusterNetworks": [PODS["west"]]}
@@ -164,6 +165,8 @@ OF_ITS_CLUSTER = {"defaultInboundPolicy": "cluster-authenticated", "clusterNetwo
         (west(CALLED), east(workload("web", fields={"serviceAccount": "front"})), "caller-locked-out"),
         (west(workload("catalog", export="flat"), **OF_ITS_CLUSTER), east(), "caller-locked-out"),
         (west(CALLED), east(workload("catalog-west")), "cannot-export"),
+        (west(FEDERATED), east(workload("catalog", "ops/*", export="federated")), "federation-differs"),
+        (west(FEDERATED), east(FEDERATED | {"ports": [{"port": 80}]}), "federation-differs"),
         (
             west(workload("catalog", "shop/web", split={"catalog": 1, "catalog-east": 1})),
             east(workload("catalog", "shop/catalog", export="flat")),
@@ -180,6 +183,8 @@ def test_check_refuses_what_the_other_file_rules_out(run, ours, theirs, code):
     ("ours", "theirs", "warnings"),
     [
         (west(CALLED), east(), []),
+        (west(FEDERATED), east(FEDERATED), []),
+        (west(workload("catalog", "shop/web", "ops/*", export="federated")), east(FEDERATED), ["federation-differs"]),
         (west(workload("catalog", {"cluster": "east"}, export="gateway"), **WITH_GATEWAY), east(**OVERLAPPING), []),
         (west(workload("catalog", WEB_OF_EAST, export="gateway"), **WITH_GATEWAY), east(), ["gateway-hides-callers"]),
         (west(workload("catalog", WEB_OF_EAST)), east(), ["not-exported"]),
@@ -225,11 +230,22 @@ def test_plan_says_who_gets_in_from_other_clusters(run):
         "shop/closed exported (flat) nobody",
         "shop/local 8080 as local-west any meshed pod of east",
         "shop/local 8080 through the gateway, not exported any meshed pod",
+        "shop/local other ports through the gateway, not exported any meshed pod",
         "shop/orders 8080 through the gateway, as orders-west any meshed pod",
         "shop/stock 8080 through the gateway, not exported any meshed pod",
         "any other Service through the gateway, not exported any meshed pod",
     ]
     assert "An identity names no cluster" in text and "forwards to any Service" in text
+
+
+def test_plan_shows_each_workload_behind_an_exported_service_and_ports_with_no_entry(run):
+    canary = workload("canary", WEB_OF_EAST, fields={"service": "catalog"}, **{"inbound-policy": "all-authenticated"})
+    ours = west(workload("catalog", allow=[], export="gateway"), canary, **WITH_GATEWAY, defaultInboundPolicy="deny")
+    rows = json.loads(run("plan", "--json", west=ours, east=east()).stdout)["fromOtherClusters"]
+    assert [(each["target"], each["port"], each["services"]) for each in rows] == [
+        ("shop/canary", 8080, ["catalog-west"]),
+        ("shop/canary", None, []),
+    ]
 
 
 def test_plan_names_cluster_networks_where_the_other_file_is_elsewhere(run):
