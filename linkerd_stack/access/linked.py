@@ -19,7 +19,7 @@ from linkerd_stack.render.traits.members import TraitTarget
 from linkerd_stack.settings import MeshSettings
 
 ANY_POD = "any meshed pod"
-UNDECLARED = "any other Service"
+UNDECLARED = "undeclared Services"
 
 
 @dataclass(frozen=True)

@@ -233,7 +233,7 @@ def test_plan_says_who_gets_in_from_other_clusters(run):
         "shop/local other ports through the gateway, not exported any meshed pod",
         "shop/orders 8080 through the gateway, as orders-west any meshed pod",
         "shop/stock 8080 through the gateway, not exported any meshed pod",
-        "any other Service through the gateway, not exported any meshed pod",
+        "undeclared Services through the gateway, not exported any meshed pod",
     ]
     assert "An identity names no cluster" in text and "forwards to any Service" in text
 
@@ -278,7 +278,7 @@ FLAT = catalog("shop/web", export="flat")
         (west(catalog(export="flat")), west(FLAT), "disruptive", "access is lost"),
         (west(FLAT, **UNLINKED), west(FLAT), "dangerous", "opens to shop/web of east"),
         (west(catalog("shop/web")), west(catalog("shop/web"), **TRUSTING), "dangerous", "east is trusted"),
-        (west(), west(**WITH_GATEWAY), "dangerous", "can call any other Service, shop/web port 8080"),
+        (west(), west(**WITH_GATEWAY), "dangerous", "can call shop/web port 8080, undeclared Services"),
         (west(**WITH_GATEWAY, **UNLINKED), west(**WITH_GATEWAY), "dangerous", "any meshed pod of east can call"),
         (
             west(catalog("shop/web"), **WITH_GATEWAY),
