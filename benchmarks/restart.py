@@ -24,7 +24,7 @@ def run(bench: Bench) -> None:
     stack.up()
     cluster.wait_for_mesh()
     count = bench.size(WORKLOADS, quick=3)
-    _add_workloads(cluster, count)
+    add_workloads(cluster, count)
 
     rollouts: dict[str, list[float]] = {}
     with cluster.start("kubectl", "get", "--raw", "/apis/apps/v1/namespaces/shop/deployments?watch=1") as watch:
@@ -42,7 +42,7 @@ def run(bench: Bench) -> None:
     bench.ratio(ours, Measure("the ideal schedule", ideal, 0, 0), goal=1.15)
 
 
-def _add_workloads(cluster: Any, count: int) -> None:
+def add_workloads(cluster: Any, count: int) -> None:
     cluster.create_namespace("shop", annotations={"linkerd.io/inject": "enabled"})
     path = "/apis/apps/v1/namespaces/shop/deployments"
     waits = random.Random(1).choices(list(SECONDS), list(SECONDS.values()), k=count)

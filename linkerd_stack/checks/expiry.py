@@ -38,8 +38,12 @@ def expiry_findings(authority: Authority, expiries: Mapping[str, datetime]) -> I
             yield error("signer-expired", path, message)
         elif end <= now:
             yield warning("root-expired", path, f"trust anchor `{root.name}` expired on {day}; remove it.")
+        elif authority.is_copy(root):
+            message = f"trust anchor `{root.name}` expires on {day}. Rotate it in the stack of {root.cluster}."
+            yield warning(ROOT_EXPIRING, path, message)
         else:
-            has_successor = any(expiries.get(other.name, end + WARN_WITHIN) > end for other in authority.trust.roots)
+            own = (other for other in authority.trust.roots if not authority.is_copy(other))
+            has_successor = any(expiries.get(other.name, end + WARN_WITHIN) > end for other in own)
             fix = "Finish the rotation" if has_successor else "Add a new trust anchor"
             days = (end - now).days
             message = f"trust anchor `{root.name}` expires on {day}, in {days} days. {fix}: `linkerd-stack rotate`."

@@ -1,4 +1,4 @@
-"""What must agree between the settings of two linked stacks, apart from trust."""
+"""What must agree between the settings of two linked stacks."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.linked import LinkedAccess
 from linkerd_stack.checks import shared_requests
 from linkerd_stack.checks.changes.objections import listed
+from linkerd_stack.checks.linked_trust import missing_trust
 from linkerd_stack.checks.workloads.exports import remote_callers
 from linkerd_stack.findings import Finding, did_you_mean, error, warning
 from linkerd_stack.render.traits.exports import DIRECT, mirror_name
@@ -40,6 +41,7 @@ class LinkedPair:
             yield from mismatch
             return
         yield from self._one_sided()
+        yield from missing_trust(self._path, {self._our_file.name: self._ours, str(self._link.stack): self._theirs})
         yield from self._identities()
         yield from self._pod_ranges()
         yield from self._taken_names()

@@ -44,6 +44,9 @@ def _check_roots(authority: Authority) -> Iterator[Finding]:
                 f"got {format_duration(root.validity)}; expected whole hours, and more than `duration` ({issued})."
             )
             yield error("root-validity", f"{path}.validity", message)
+        if root.cluster and authority.name != "identity":
+            message = "linked clusters share only the trust anchors in `trust`. Remove `cluster` here."
+            yield error("invalid-value", f"{path}.cluster", message)
         if root.secret_name in [issued.secret_name for issued in authority.issues]:
             message = f"cert-manager would overwrite the Secret {root.secret_name}; keep this CA in another Secret."
             yield error("root-secret-overwritten", f"{path}.secretName", message)

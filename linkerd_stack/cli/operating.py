@@ -1,6 +1,7 @@
 """What the commands that work on a running mesh share."""
 
 import sys
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from linkerd_stack.cli.options import chosen_file, read_project
+from linkerd_stack.findings import Finding, error
 from linkerd_stack.settings.types import parse_duration
 
 if TYPE_CHECKING:
@@ -40,6 +42,15 @@ def chosen_stack(stack: str | None, config_file: str | None) -> "Stack":
     from linkerd_stack.operations.stack import load_stack
 
     return load_stack(chosen_file(stack, config_file), read_project, stack)
+
+
+def steps_left(steps: Sequence[str]) -> str:
+    return "\n".join(["Steps left:", *(f"  {number}. {step}" for number, step in enumerate(steps, start=1))])
+
+
+def not_yet_applied(stack: "Stack", path: str) -> Finding:
+    message = f"the cluster is behind {stack.file.path}. Run `pulumi up -s {stack.name}`, then run this again."
+    return stack.file.locate(error("not-applied", path, message))
 
 
 def restart_options(wave_size: int, timeout: timedelta, as_json: bool) -> "RestartOptions":

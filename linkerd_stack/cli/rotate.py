@@ -6,10 +6,17 @@ from typing import get_args
 
 import click
 
-from linkerd_stack.cli.operating import chosen_stack, restart_options, timeout_option, wave_size_option
+from linkerd_stack.cli.operating import (
+    chosen_stack,
+    not_yet_applied,
+    restart_options,
+    steps_left,
+    timeout_option,
+    wave_size_option,
+)
 from linkerd_stack.cli.options import config_file_option, cwd_option, json_option, stack_option
 from linkerd_stack.cli.report import finish, refusals_reported
-from linkerd_stack.findings import Finding, Refused, error, errors_in
+from linkerd_stack.findings import Finding, Refused
 from linkerd_stack.settings.authorities import AuthorityName, authorities
 from linkerd_stack.settings.types import DNS_LABEL
 
@@ -44,9 +51,10 @@ def rotate(
     if to is not None and not re.fullmatch(DNS_LABEL, to):
         raise click.BadParameter("expected at most 63 lower-case letters, digits and inner hyphens.", param_hint="--to")
 
+    from linkerd_stack.operations.members import connected
     from linkerd_stack.operations.rotation.drive import Rotation
+    from linkerd_stack.operations.rotation.elsewhere import linked_stacks
     from linkerd_stack.operations.rotation.position import Goal
-    from linkerd_stack.operations.rotation.steps import remaining_steps
 
     options = restart_options(wave_size, timeout, as_json)
     with refusals_reported(as_json):
@@ -59,31 +67,33 @@ def rotate(
                 "take the next step that it prints yourself, and repeat."
             )
             raise Refused([Finding("settings-in-code", "error", "", message, chosen.in_code.file)])
-        with chosen.connect() as client:
-            rotation = Rotation(chosen, client, Goal(authority, to, reverse), options)
-            if apply and not dry_run:
-                from linkerd_stack.operations.rotation.updates import Updates
-
-                at = rotation.carry_through(Updates(chosen.pulumi(), client, options))
-            else:
-                at = rotation.position()
-        steps, findings, file = remaining_steps(rotation.authority, at), at.findings, chosen.file.path
-        edits = at.action == "edit" and not dry_run and not errors_in(findings)
-        if edits:
-            rotation.write_edit(at)
-            options.say(f"Edited {file}: {steps.pop(0)}.")
-        elif at.action == "up" and not dry_run:
-            findings = [
-                *findings,
-                error("not-applied", rotation.authority.path, f"the cluster is behind {file}. {steps[0]}."),
-            ]
+        linked, elsewhere = linked_stacks(chosen) if authority == "identity" else ([], [])
+        with connected([chosen, *linked], options) as members:
+            rotation = Rotation(members, Goal(authority, to, reverse), elsewhere)
+            at = rotation.carry_through() if apply and not dry_run else rotation.position()
+            steps = rotation.steps(at)
+            findings = [*at.findings, *(finding for each in rotation.behind for finding in each.findings)]
+            edits = {} if dry_run or at.action == "done" else rotation.write_edits(at)
+            if edits and linked:
+                steps = rotation.steps(rotation.position())
+            elif edits:
+                del steps[0]
+    for file, edit in edits.items():
+        options.say(f"Edited {file}: {edit}.")
+    if edits:
+        # What held this cluster's own step back is among the steps left.
+        findings = [each for each in findings if each.severity != "error"]
+    elif not dry_run:
+        behind = [members[0].stack] * (at.action == "up") + [
+            each.stack for each in rotation.behind if each.action == "up"
+        ]
+        findings += [not_yet_applied(each, rotation.authority.path) for each in behind]
     if at.action == "done":
-        edited = rotation.stack.file.config != chosen.file.config
-        advice = f"Commit {file}." if edited else "To start one, name a new root with --to."
+        edited = " and ".join(each.stack.file.path for each in members if each.was_edited)
+        advice = f"Commit {edited}." if edited else "To start one, name a new root with --to."
         options.say(f"`{at.new}` is the signer, and no rotation is under way. {advice}")
     else:
-        options.say("\n".join(["Steps left:", *(f"  {number}. {step}" for number, step in enumerate(steps, start=1))]))
+        options.say(steps_left(steps))
     place = {"authority": authority, "phase": at.phase, "old": at.old, "new": at.new, "done": at.action == "done"}
-    finish(
-        list(map(rotation.stack.file.locate, findings)), as_json, **place, edited=file if edits else None, steps=steps
-    )
+    files = {"edited": next(iter(edits), None), "editedFiles": list(edits)}
+    finish(list(map(members[0].stack.file.locate, findings)), as_json, **place, **files, steps=steps)

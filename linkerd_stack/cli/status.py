@@ -110,8 +110,8 @@ def _lines(found: "Status") -> Iterator[str]:
     yield f"Pods: {len(live.proxies)} meshed, {found.stale_count} stale"
     yield f"Machines: {found.machines}, {len(found.unready_machines)} not ready"
     if found.links:
-        links = [(row.name, row.state, row.gateway, _some(row.mirrors)) for row in found.links]
-        yield from ["", *table([("LINK", "STATE", "GATEWAY", "MIRRORED SERVICES"), *links])]
+        links = [(row.name, row.state, row.trust, row.gateway, _some(row.mirrors)) for row in found.links]
+        yield from ["", *table([("LINK", "STATE", "TRUST", "GATEWAY", "MIRRORED SERVICES"), *links])]
     if found.stale:
         shown = found.stale[:_MOST_ROWS]
         stale = [(row.workload, str(len(row.pods)), ", ".join(row.reasons), ", ".join(row.versions)) for row in shown]

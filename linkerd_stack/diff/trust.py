@@ -16,6 +16,7 @@ def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
     old, new = authorities(before), authorities(after)
     old_sides, new_sides = snapshot_of(before).trust, snapshot_of(after).trust
     for name in (name for name in new if name in old):
+        change = TrustChange(old_sides[name], new_sides[name], datetime.now(UTC))
         if retired := already_retired(before, after, name):
             message = (
                 f"{new[name].path} records a finished rotation from `{'` and `'.join(retired)}` to "
@@ -23,21 +24,39 @@ def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
             )
             yield Reason(SAFE, "trust", message)
         else:
-            yield from _steps(TrustChange(old_sides[name], new_sides[name], datetime.now(UTC)), name == "identity")
+            yield from _steps(change, name == "identity")
+        yield from _linked_roots(change)
         yield from _generated_roots(old[name], new[name])
 
 
 def _steps(change: TrustChange, is_identity: bool) -> Iterator[Reason]:
     path = change.after.path
     then = ". Then run `linkerd-stack restart`" if is_identity else ""
-    if change.added:
-        yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 1 of 3: {names(change.added)} joins the bundle{then}")
+    if added := [anchor for anchor in change.added if not anchor.cluster]:
+        yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 1 of 3: {names(added)} joins the bundle{then}")
     if change.moves_signer:
         move = f"the signer moves from {names(change.before.signers)} to {names(change.after.signers)}"
         yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 2 of 3: {move}, if everything trusts it by now{then}")
-    if change.leaving:
-        leave = f"{names(change.leaving)} leaves the bundle, if no live certificate chains to it"
+    if leaving := [anchor for anchor in change.leaving if not anchor.cluster]:
+        leave = f"{names(leaving)} leaves the bundle, if no live certificate chains to it"
         yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 3 of 3: {leave}{then}")
+
+
+def _linked_roots(change: TrustChange) -> Iterator[Reason]:
+    path, then = change.after.path, "Then run `linkerd-stack restart`"
+    for anchor in (each for each in change.added if each.cluster):
+        message = f"{path}: `{anchor}` joins the bundle, so {anchor.cluster} can vouch for any identity here. {then}"
+        yield Reason(DISRUPTIVE, "trust", message)
+    for anchor in (each for each in change.leaving if each.cluster):
+        message = f"{path}: `{anchor}` leaves the bundle, if no certificate in {anchor.cluster} chains to it. {then}"
+        yield Reason(DISRUPTIVE, "trust", message)
+    earlier = {anchor.id: anchor.cluster for anchor in change.before.anchors}
+    for anchor in (
+        each for each in change.after.anchors if each.cluster and earlier.get(each.id, each.cluster) != each.cluster
+    ):
+        yield Reason(
+            SAFE, "trust", f"{path}: `{anchor}` stays in the bundle, only as a trust anchor of {anchor.cluster}"
+        )
 
 
 def _generated_roots(before: Authority, after: Authority) -> Iterator[Reason]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from linkerd_stack.checks.changes.objections import listed
+from linkerd_stack.checks.guards.linked_trust import LINK_NOT_TRUSTED, trust_gaps
 from linkerd_stack.cluster.client.errors import ClusterError
 from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.live.link_health import controller_state, refuses_the_token
@@ -20,6 +21,7 @@ class LinkRow:
     name: str
     state: str = "connected"
     gateway: str = "none"
+    trust: str = "unknown"
     mirrors: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -50,9 +52,22 @@ def _row(live: LiveMesh, link: LiveLink) -> LinkRow:
                 f"{name} no longer accepts this cluster's token. Give it a new one there, and run `pulumi up` here."
             )
             row.fail("revoked", "link-credentials", message)
+        else:
+            _read_trust(live, link, row)
     except ClusterError as problem:
         row.findings.append(warning("link-not-checked", _PATH, f"{name} gave no answer from here: {problem}."))
     return row
+
+
+def _read_trust(live: LiveMesh, link: LiveLink, row: LinkRow) -> None:
+    gaps = trust_gaps(live, live.linked.mesh_of(link), surely=True)
+    row.trust = "broken" if gaps else "both ways"
+    if gaps:
+        message = (
+            f"requests between this cluster and {link.name} fail, because {', and '.join(gaps)}. "
+            "`linkerd-stack link` shows the steps that are missing."
+        )
+        row.findings.append(error(LINK_NOT_TRUSTED, _PATH, message))
 
 
 def _read_controller(live: LiveMesh, link: Object, row: LinkRow) -> None:

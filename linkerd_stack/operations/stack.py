@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from threading import Lock
 
 from linkerd_stack.automation import PulumiStack
 from linkerd_stack.checks.expiry import ROOT_EXPIRING
@@ -21,6 +22,7 @@ from linkerd_stack.settings.trust import ENCRYPTED
 
 # These commands are how a root's end is noticed and mended.
 _TOLERATED = (ROOT_EXPIRING, "signer-expired")
+_RUNNING_THE_PROGRAM = Lock()
 _CLUSTER_KEYS = [f"kubernetes:{field.name}" for field in fields(ClusterConfig)]
 
 
@@ -57,10 +59,12 @@ class Stack:
 def load_stack(path: str, read: ReadFile, name: str | None = None) -> Stack:
     """With the settings that its program really uses. Raises Refused if they have errors, or cannot be known."""
     of_file = review_stack_file(path, read, chart_folders=False)
-    review, file = only_mesh(of_file), of_file.stack_file
+    with _RUNNING_THE_PROGRAM:
+        review, file = only_mesh(of_file), of_file.stack_file
     if file and review is not of_file and review.stack_file and _hides_its_cluster(review.stack_file):
         config = PulumiStack(name or file.name, path).config()
-        review = only_mesh(replace(of_file, stack_file=replace(file, config=config)))
+        with _RUNNING_THE_PROGRAM:
+            review = only_mesh(replace(of_file, stack_file=replace(file, config=config)))
     errors = [finding for finding in review.errors if finding.code not in _TOLERATED]
     if errors or not review.stack_file:
         raise Refused(errors)

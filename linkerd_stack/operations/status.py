@@ -150,7 +150,8 @@ class Status:
             self.rotations.append(RotationRow(name, "unclear", None, None, [unclear.findings[0].message]))
             return
         if not at.is_start and at.action != "done":
-            self.rotations.append(RotationRow(name, at.phase, at.old, at.new, remaining_steps(live.authority, at)))
+            steps = remaining_steps(self.live.settings, live.authority, at)
+            self.rotations.append(RotationRow(name, at.phase, at.old, at.new, steps))
 
     def _read_pods(self) -> None:
         rows: dict[str, StaleRow] = {}

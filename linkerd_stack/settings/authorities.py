@@ -42,6 +42,10 @@ class Authority:
     def can_sign(self, root: Root) -> bool:
         return bool(root.generated or root.name in self.keys or root.secret_name or root.issuer_ref)
 
+    def is_copy(self, root: Root) -> bool:
+        """Whether it is here only because a linked cluster signs with it."""
+        return bool(root.cluster) and not self.can_sign(root)
+
     @property
     def signer(self) -> Root | None:
         """None unless exactly one trust anchor is chosen and can sign. The checks refuse that case."""
@@ -64,10 +68,11 @@ def _servers(namespace: str, *services: str) -> tuple[IssuedCertificate, ...]:
 
 
 def already_retired(before: MeshSettings, after: MeshSettings, name: AuthorityName) -> list[str]:
-    """The trust anchors that leave, if `after` says of each that a rotation has removed it from the cluster."""
-    old, new = authorities(before)[name].trust, authorities(after)[name].trust
+    """The own trust anchors that leave, if `after` says of each that a rotation has removed it from the cluster."""
+    earlier = authorities(before)[name]
+    old, new = earlier.trust, authorities(after)[name].trust
     kept = {root.name for root in new.roots}
-    leaving = [root.name for root in old.roots if root.name not in kept]
+    leaving = [root.name for root in old.roots if root.name not in kept and not earlier.is_copy(root)]
     return leaving if set(leaving) <= set(new.retired) - set(old.retired) else []
 
 

@@ -118,29 +118,29 @@ class YamlText:
     def first_splice(self, wanted: Any) -> Splice:
         if not self.root:
             end = len(self.text)
-            return end, end, ("\n" if self.text and not self.text.endswith("\n") else "") + _block(wanted, 0)[1:] + "\n"
+            return (
+                end,
+                end,
+                ("\n" if self.text and not self.text.endswith("\n") else "") + block_text(wanted, 0)[1:] + "\n",
+            )
         return self._change(self.root, wanted, None)
 
     def _change(self, node: YamlNode, new: Any, indent: int | None) -> Splice:
         """`indent` is that of the node's key, if block style may follow it."""
         if shared := self._unshare([node]):
             return shared
-        old = node.value
-        if isinstance(node.event, yaml.MappingStartEvent) and isinstance(new, dict) and node.children:
-            if splice := self._change_map(node, new):
-                return splice
-        elif isinstance(node.event, yaml.SequenceStartEvent) and isinstance(new, list) and node.children:
-            if new[: len(old)] == old:
-                return self._add(node, [new[len(old)]])
-            for index, item in enumerate(node.children):
-                if new and new == old[:index] + old[index + 1 :]:
-                    return self._remove(node, item, item)
+        is_map = isinstance(node.event, yaml.MappingStartEvent) and isinstance(new, dict)
+        if is_map and node.children and (splice := self._change_map(node, new)):
+            return splice
+        is_list = isinstance(node.event, yaml.SequenceStartEvent) and isinstance(new, list)
+        if is_list and new and node.children and (splice := self._change_list(node, new)):
+            return splice
         if indent is not None and isinstance(new, dict | list) and new:
             if self.text[node.start : node.end] == "{}":
                 return len(self.text[: node.start].rstrip(" ")), node.end, ""
             if node.start == node.end:
                 end = self._entry_end(node.end, indent)
-                return end, end, _block(new, indent + 2)
+                return end, end, block_text(new, indent + 2)
         space = "" if self.text[node.start - 1 : node.start] in (" ", "\t", "") else " "
         return self._unshare(list(node.walk())) or (node.start, node.end, space + flow_text(new))
 
@@ -157,13 +157,26 @@ class YamlText:
         # An entry that a merge key brings can only go with the whole map.
         return self._remove(node, *entries[gone]) if gone in entries and len(entries) > 1 else None
 
+    def _change_list(self, node: YamlNode, new: list[Any]) -> Splice | None:
+        """Items can go, change or be appended. Any other difference needs the whole list written anew."""
+        old = node.value
+        index = next((index for index, item in enumerate(old) if [item] != new[index : index + 1]), None)
+        if index is None:
+            return self._add(node, [new[len(old)]])
+        item, later = node.children[index], new[index:]
+        if later and _is_same_item(old[index], later[0]) and later[0] not in old[index:]:
+            return self._change(item, later[0], None)
+        if old[index] in later and later != old[index + 1 :]:
+            return None
+        return self._remove(node, item, item) if len(old) > 1 else self._add(node, new[:1])
+
     def _add(self, node: YamlNode, more: dict[str, Any] | list[Any]) -> Splice:
         first, last = node.children[0], node.children[-1]
         if node.is_flow:
             return last.end, last.end, f", {flow_text(more)[1:-1]}"
         indent = self._column(self._dash(node, first) if isinstance(more, list) else first.start)
         end = self._entry_end(last.end, indent)
-        return end, end, _block(more, indent)
+        return end, end, block_text(more, indent)
 
     def _remove(self, node: YamlNode, first: YamlNode, last: YamlNode) -> Splice:
         if shared := self._unshare([*first.walk(), *last.walk()]):
@@ -204,6 +217,10 @@ class YamlText:
         return end + comments.end() if comments else end
 
 
+def _is_same_item(old: Any, new: Any) -> bool:
+    return isinstance(old, dict) and isinstance(new, dict) and "name" in old and old["name"] == new.get("name")
+
+
 def flow_text(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow_text(key)}: {flow_text(item)}" for key, item in value.items()) + "}"
@@ -214,7 +231,7 @@ def flow_text(value: Any) -> str:
     return _NEEDS_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
-def _block(value: Any, indent: int) -> str:
+def block_text(value: Any, indent: int) -> str:
     """With a line break before each line."""
     margin = "\n" + " " * indent
     if isinstance(value, str) and _TEXT_BLOCK.fullmatch(value):
@@ -222,5 +239,5 @@ def _block(value: Any, indent: int) -> str:
     if not value or not isinstance(value, dict | list):
         return f" {flow_text(value)}"
     if isinstance(value, list):
-        return "".join(f"{margin}- {_block(item, indent + 2).lstrip()}" for item in value)
-    return "".join(f"{margin}{flow_text(key)}:{_block(item, indent + 2)}" for key, item in value.items())
+        return "".join(f"{margin}- {block_text(item, indent + 2).lstrip()}" for item in value)
+    return "".join(f"{margin}{flow_text(key)}:{block_text(item, indent + 2)}" for key, item in value.items())

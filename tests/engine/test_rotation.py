@@ -1,18 +1,13 @@
 """Guards, restarts and rotations with real Pulumi, cert-manager and injector, and pods that kwok plays."""
 
 import json
-import os
-import signal
 import sys
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
-from threading import Thread
 
 import pytest
 
-from tests.lab.commands import kill
+from tests.lab.commands import kill_when
 from tests.support import root, signing
 
 SETTINGS = {"ha": False}
@@ -79,38 +74,6 @@ def helm_is_upgrading(cluster):
     return bool(cluster.api.call("GET", path)["items"])
 
 
-def descendants(pid):
-    children = []
-    with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(OSError):
-                children += map(int, (task / "children").read_text().split())
-    return [each for child in children for each in (child, *descendants(child))]
-
-
-def kill_when(stack, has_arrived, plugins_too):
-    """Kills a rotation, with Pulumi, as soon as its output and the cluster say so.
-
-    Plugins have process groups of their own, so they finish what they are doing unless the whole machine goes.
-    """
-    lines = []
-    with stack.start(sys.executable, "-um", "linkerd_stack", "rotate", "--apply", "--to=next") as run:
-        reader = Thread(target=lambda: lines.extend(run.stdout), daemon=True)
-        reader.start()
-        try:
-            while not has_arrived("".join(lines)):
-                assert run.poll() is None, "".join(lines) + run.stderr.read()
-                time.sleep(0.02)
-        finally:
-            plugins = descendants(run.pid) if plugins_too else []
-            kill(run)
-            for pid in plugins:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            reader.join()
-    return "".join(lines)
-
-
 @pytest.mark.slow
 def test_a_rotation_that_is_killed_at_each_step_resumes(shop):
     cluster, stack = shop
@@ -136,7 +99,8 @@ def test_a_rotation_that_is_killed_at_each_step_resumes(shop):
         lambda _: not exists("/apis/cert-manager.io/v1/{}/issuers/linkerd-trust-anchor"),
         lambda said: "Workloads [5/" in said,
     ]
-    said = "".join(kill_when(stack, moment, plugins_too=number < 6) for number, moment in enumerate(moments))
+    rotate = sys.executable, "-um", "linkerd_stack", "rotate", "--apply", "--to=next"
+    said = "".join(kill_when(stack.start(*rotate), each, plugins_too=number < 6) for number, each in enumerate(moments))
     assert "Releasing the lock" in said
     assert "unfinished upgrade of linkerd-control-plane" in said
     assert "no rotation is under way" in stack.cli("rotate", "--apply", "--to=next").stdout

@@ -5,6 +5,8 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
+from threading import Thread
 
 from tests.lab.programs import search_path
 
@@ -50,6 +52,38 @@ def kill(process, signal_number=signal.SIGKILL):
     """Signals the process group of a program from `start`."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal_number)
+
+
+def descendants(pid):
+    children = []
+    with suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                children += map(int, (task / "children").read_text().split())
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+def kill_when(run, has_arrived, plugins_too=False):
+    """Kills a started command, with Pulumi, as soon as its output and the cluster say so.
+
+    Plugins have process groups of their own, so they finish what they are doing unless the whole machine goes.
+    """
+    lines = []
+    with run:
+        reader = Thread(target=lambda: lines.extend(run.stdout), daemon=True)
+        reader.start()
+        try:
+            while not has_arrived("".join(lines)):
+                assert run.poll() is None, "".join(lines) + run.stderr.read()
+                time.sleep(0.02)
+        finally:
+            plugins = descendants(run.pid) if plugins_too else []
+            kill(run)
+            for pid in plugins:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            reader.join()
+    return "".join(lines)
 
 
 def run(command, *, input=None, check=True, timeout=900, **options):

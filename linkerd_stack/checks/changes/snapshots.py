@@ -1,7 +1,7 @@
 """A mesh before or after a change, as far as the guards care."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,8 @@ class Anchor:
     """The root's name in the settings."""
     starts: datetime | None = None
     ends: datetime | None = None
+    cluster: str | None = None
+    """The linked cluster for whose sake the settings list it."""
 
     def has_expired(self, now: datetime) -> bool:
         return self.ends is not None and self.ends <= now
@@ -49,6 +51,10 @@ class TrustSnapshot:
     @property
     def ids(self) -> frozenset[str]:
         return frozenset(anchor.id for anchor in self.anchors)
+
+    @property
+    def own_ids(self) -> frozenset[str]:
+        return frozenset(anchor.id for anchor in self.anchors if not anchor.cluster)
 
     @property
     def signers(self) -> list[Anchor]:
@@ -95,7 +101,8 @@ def _anchors(authority: Authority, root: Root, known: str | None) -> list[Anchor
         return [Anchor(f"root:{root.name}", root.name, root.name)]
     from linkerd_stack import pki
 
-    return [anchor_of(certificate, authority, root.name) for certificate in pki.read_certificates(pem)]
+    anchors = [anchor_of(certificate, authority, root.name) for certificate in pki.read_certificates(pem)]
+    return [replace(anchor, cluster=root.cluster) for anchor in anchors] if authority.is_copy(root) else anchors
 
 
 def anchor_of(certificate: "x509.Certificate", authority: Authority, name: str | None = None) -> Anchor:

@@ -56,7 +56,7 @@ class TrustChange:
         before, after = self.before, self.after
         in_date = {str(anchor) for anchor in self.leaving if not anchor.has_expired(self.now)}
         replaced = [anchor for anchor in self.added if anchor.name in in_date]
-        if before.ids.isdisjoint(after.ids):
+        if before.ids.isdisjoint(after.own_ids):
             yield self._swap(bool(replaced))
             return
         if replaced:

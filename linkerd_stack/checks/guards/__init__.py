@@ -17,6 +17,7 @@ from linkerd_stack.checks.guards import (
     ingress,
     injector_scope,
     kubernetes_version,
+    linked_trust,
     linkerd_version,
     links,
     machines,
@@ -33,6 +34,7 @@ from linkerd_stack.checks.guards import (
 
 GUARDS = (
     trust.GUARD,
+    linked_trust.GUARD,
     identity_names.GUARD,
     release_names.GUARD,
     crd_version.GUARD,

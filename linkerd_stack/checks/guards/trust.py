@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from linkerd_stack.checks.changes.change import Change, Guard
-from linkerd_stack.checks.changes.objections import Objection, listed
+from linkerd_stack.checks.changes.objections import Objection, lines, listed
 from linkerd_stack.checks.changes.old_roots import OldRootHolders
 from linkerd_stack.checks.changes.snapshots import TrustSnapshot, labels, names
 from linkerd_stack.checks.changes.trust_change import TrustChange
+from linkerd_stack.checks.guards.linked_trust import ROOT_IN_USE, SIGNER_NOT_TRUSTED, look_at_linked
 from linkerd_stack.settings.authorities import AuthorityName, already_retired
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def trust_objections(live: "LiveMesh", name: AuthorityName, after: TrustSnapshot
     if change.leaving and "root-in-use" not in codes:
         found += _root_in_use(change, live.old_root_holders(name, change.leaving))
     if name == "identity":
-        found += _unconfirmed(change, list(live.cluster.machines), live.cluster.linked_clusters)
+        linked = look_at_linked(live, change)
+        found += [*linked.objections, *_unconfirmed(change, [*live.cluster.machines, *linked.machines], linked.unseen)]
     return found
 
 
@@ -72,7 +74,7 @@ def _root_in_use(change: TrustChange, holders: OldRootHolders) -> Iterator[Objec
 
 
 def _unconfirmed(change: TrustChange, machines: Sequence[str], clusters: Sequence[str]) -> Iterator[Objection]:
-    """Machines and linked clusters must take the same steps, and this cluster does not show whether they have."""
+    """Machines, and linked clusters that cannot be read, must take the same steps. Nothing shows whether they have."""
     steps, tasks = [], []
     if change.moves_signer:
         steps.append(change.signer_change)
@@ -85,7 +87,9 @@ def _unconfirmed(change: TrustChange, machines: Sequence[str], clusters: Sequenc
         message = f"machines cannot be observed from here. Make sure that each of these {task}: {listed(machines)}."
         yield change.objection("machines-unconfirmed", setting, step, message)
     if steps and clusters:
-        message = f"linked clusters cannot be observed from here. Make sure that each {task}: {listed(clusters)}."
+        message = (
+            f"these linked clusters cannot be read from here:{lines(clusters)}Mend that, or make sure that each {task}."
+        )
         yield change.objection("clusters-unconfirmed", setting, step, message)
 
 
@@ -96,6 +100,8 @@ GUARD = Guard(
         "root-replaced",
         "signer-not-trusted",
         "root-in-use",
+        SIGNER_NOT_TRUSTED,
+        ROOT_IN_USE,
         "machines-unconfirmed",
         "clusters-unconfirmed",
     ),

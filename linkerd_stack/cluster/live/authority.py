@@ -50,7 +50,11 @@ class LiveCertificate:
 
 
 class LiveAuthority:
-    def __init__(self, cluster: ClusterSnapshot, authority: Authority, namespace: str, proxy_bundle: str) -> None:
+    def __init__(
+        self, cluster: ClusterSnapshot, authority: Authority, namespace: str, proxy_bundle: str, reads_secrets: bool
+    ) -> None:
+        """Without the Secrets, cert-manager's requests still show what has been issued."""
+        self._reads_secrets = reads_secrets
         self._cluster, self.authority, self.namespace, self._proxy_bundle = cluster, authority, namespace, proxy_bundle
         self._histories: dict[IssuedCertificate, list[CertificateRevision]] = {}
 
@@ -59,10 +63,13 @@ class LiveAuthority:
         """Without those of servers that are not installed."""
         bundles = {issued: self._bundle(issued) for issued in self.authority.issues}
         return [
-            LiveCertificate(issued, bundle, stored_certificate(self._cluster, self.namespace, issued.secret_name))
+            LiveCertificate(issued, bundle, self.stored(issued.secret_name))
             for issued, bundle in bundles.items()
             if bundle
         ]
+
+    def stored(self, secret_name: str) -> Written | None:
+        return stored_certificate(self._cluster, self.namespace, secret_name) if self._reads_secrets else None
 
     @cached_property
     def rooted(self) -> list[LiveCertificate]:

@@ -23,6 +23,8 @@ from linkerd_stack.cluster.live.authority import INJECTOR_WEBHOOK, LiveAuthority
 from linkerd_stack.cluster.live.certificates import published_bundle
 from linkerd_stack.cluster.live.helm import revisions
 from linkerd_stack.cluster.live.identity import identity_service
+from linkerd_stack.cluster.live.linked_meshes import LinkedMeshes
+from linkerd_stack.cluster.live.links import LiveLink
 from linkerd_stack.cluster.live.manifest import manifest_objects
 from linkerd_stack.cluster.live.pods import MESHED, container_named, meshed_pods, pod_of, unfinished_pods
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
@@ -34,17 +36,24 @@ from linkerd_stack.settings.authorities import AuthorityName, authorities
 
 
 class LiveMesh:
+    reads_secrets = True
+
     def __init__(
         self, cluster: ClusterSnapshot, settings: MeshSettings, namespace: str, values: Object, now: datetime
     ) -> None:
         self.cluster, self.settings, self.namespace, self.now = cluster, settings, namespace, now
         self.values = values
         """The control plane's, with the chart's defaults."""
-        self.bundle = published_bundle(cluster, namespace)
+        self.bundle = self._published_bundle()
         self.authorities = {
-            name: LiveAuthority(cluster, each, each.namespace if name == "viz" else namespace, self.bundle)
+            name: LiveAuthority(
+                cluster, each, each.namespace if name == "viz" else namespace, self.bundle, self.reads_secrets
+            )
             for name, each in authorities(settings).items()
         }
+
+    def _published_bundle(self) -> str:
+        return published_bundle(self.cluster, self.namespace)
 
     @classmethod
     def find(cls, cluster: ClusterSnapshot, settings: MeshSettings, now: datetime | None = None) -> Self | None:
@@ -85,11 +94,49 @@ class LiveMesh:
         """What a new pod trusts."""
         return frozenset(map(pki.fingerprint, pki.readable_certificates(self.bundle)))
 
-    @cached_property
+    @property
     def proxies(self) -> list[Pod]:
+        # Before Python 3.12, a cached property would make linked clusters wait for each other.
+        return self.cluster.once(("proxies", self.namespace), self._proxies)
+
+    def _proxies(self) -> list[Pod]:
         # The injector hashes the ConfigMap's text, and the chart hashes its value, which may end in a newline.
         spellings = (self.bundle, self.values.get("identityTrustAnchorsPEM") or "")
         return meshed_pods(self.cluster, {sha256(text.encode()).hexdigest(): self.anchors for text in spellings})
+
+    @cached_property
+    def linked(self) -> LinkedMeshes:
+        return LinkedMeshes(self.cluster, self.settings, self._mesh_behind)
+
+    def _mesh_behind(self, link: LiveLink) -> "LiveMesh":
+        cluster, namespace = link.remote(), link.control_plane_namespace
+        if not (values := _values_in(cluster.config_map(namespace, "linkerd-config"))):
+            raise ClusterError(f"it has no control plane in the namespace {namespace}")
+        return _LinkedMesh(cluster, MeshSettings(), namespace, values, self.now)
+
+    @property
+    def signing(self) -> frozenset[str]:
+        """The anchors that the issuer chains to: several where a root was renewed with the same key."""
+        snapshot = self.authorities["identity"].snapshot
+        return snapshot.signing[0] if snapshot else frozenset()
+
+    def not_trusting(self, anchors: frozenset[str], *, surely: bool = False) -> list[str]:
+        """The workloads whose proxies trust none of these. Unless `surely`, also those whose bundle cannot be seen."""
+        if self.anchors.isdisjoint(anchors):
+            return ["every proxy"]
+        return sorted(
+            {pod.workload for pod in self.proxies if pod.trusts.isdisjoint(anchors) and (pod.trusts or not surely)}
+        )
+
+    def rejecting(self, other: "LiveMesh", *, surely: bool = False) -> list[str]:
+        """The workloads here that would reject a certificate of the other mesh, under its signer or an earlier one."""
+        snapshot = other.authorities["identity"].snapshot
+        idle = [anchor for anchor in (snapshot.anchors if snapshot else ()) if anchor.id not in other.signing]
+        doubted = [anchor for anchor in idle if self.not_trusting(frozenset({anchor.id}), surely=surely)]
+        held = [frozenset({each.id}) for each in doubted if other.old_root_holders("identity", [each]).pods]
+        return sorted(
+            {workload for anchors in (other.signing, *held) for workload in self.not_trusting(anchors, surely=surely)}
+        )
 
     @property
     def pods_that_need_the_cni(self) -> list[Pod]:
@@ -126,6 +173,14 @@ class LiveMesh:
         return [
             pod_of(pod["metadata"]) for pod in unfinished_pods(self.cluster, certificate.pod_selector, live.namespace)
         ]
+
+
+class _LinkedMesh(LiveMesh):
+    reads_secrets = False
+
+    def _published_bundle(self) -> str:
+        # The token of a link that was made by hand may read linkerd-config alone.
+        return self.values.get("identityTrustAnchorsPEM") or published_bundle(self.cluster, self.namespace)
 
 
 def _values_in(config: dict[str, str]) -> Object | None:

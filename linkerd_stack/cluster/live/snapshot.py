@@ -79,12 +79,9 @@ class ClusterSnapshot(CachedReads):
         return {Reference.to(each).place: is_ready(each) for each in every}
 
     @property
-    def linked_clusters(self) -> list[str]:
-        """Only the calling end of a link has a Link. The other end shows only the extension's namespace."""
-        path = self._served("multicluster.linkerd.io", "links")
-        links = [link["metadata"]["name"] for link in self.list(path, whole=False)] if path else []
+    def multicluster_namespaces(self) -> list[str]:
         extensions = self.list(api_path("v1", "namespaces"), labelSelector="linkerd.io/extension=multicluster")
-        return [*links, *(f"any that calls in through {each['metadata']['name']}" for each in extensions)]
+        return [each["metadata"]["name"] for each in extensions]
 
     def _served(self, group: str, plural: str) -> str | None:
         found = self.get(f"/apis/{group}")

@@ -113,7 +113,7 @@ class Restart:
 
             failures = run_all(waits_for, self._limit(stage), restart)
         if failures:
-            raise Refused(list(dict.fromkeys(finding for each in failures for finding in _findings_of(each))))
+            raise Refused(list(dict.fromkeys(finding for each in failures for finding in findings_of(each))))
 
     def _restart(self, each: Candidate, say: Callable[[str], None]) -> None:
         rollout, workload = Rollout(self._owners, each.workload), each.workload
@@ -138,7 +138,7 @@ class Restart:
         return Refused([error(code, "", f"after {waited}, {problem}. Nothing more was started. Fix it and run again.")])
 
 
-def _findings_of(failure: Exception) -> list[Finding]:
+def findings_of(failure: Exception) -> list[Finding]:
     if isinstance(failure, ClusterError):
         return [failure.finding()]
     if isinstance(failure, Refused):

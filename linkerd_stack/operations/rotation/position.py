@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Literal, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from linkerd_stack import pki
 from linkerd_stack.checks.changes.objections import judge, listed
 from linkerd_stack.checks.changes.snapshots import TrustSnapshot, names, trust_snapshot
 from linkerd_stack.checks.changes.trust_change import TrustChange
+from linkerd_stack.checks.guards.linked_trust import SIGNER_NOT_TRUSTED
 from linkerd_stack.checks.guards.trust import trust_objections
 from linkerd_stack.cluster.live.authority import LiveAuthority
 from linkerd_stack.cluster.live.mesh import LiveMesh
-from linkerd_stack.findings import Finding, Refused, error, warning
+from linkerd_stack.findings import Finding, Refused, error, errors_in, warning
 from linkerd_stack.settings.authorities import AuthorityName
 from linkerd_stack.settings.trust import Root
 
 Phase = Literal["trust", "sign", "retire"]
-Action = Literal["edit", "up", "restart", "done"]
+Action = Literal["edit", "up", "restart", "follow", "done"]
+"""`follow`: the next step is in the linked clusters."""
 
 STALE_PODS = "stale-bundle"
 LAG_CODES = ("signer-not-trusted", "root-in-use", STALE_PODS)
@@ -30,6 +32,13 @@ class Goal:
     authority: AuthorityName = "identity"
     to: str | None = None
     reverse: bool = False
+
+
+class SharedRoot(NamedTuple):
+    """One that a linked cluster signs with too."""
+
+    cluster: str
+    pem: str
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,8 @@ class Position:
     """Whether the signer has expired, so that the new root signs at once."""
     applied: bool = True
     """Whether the cluster has the roots and the signer that the file has."""
+    shared: SharedRoot | None = None
+    """The old root, if it has to stay trusted."""
 
     @property
     def lags(self) -> bool:
@@ -60,8 +71,17 @@ def known_roots(live: LiveAuthority) -> dict[str, str]:
     """The PEM of each generated root that the cluster has. Its certificate bears its name."""
     supplied = trust_snapshot(live.authority, {}).ids
     anchors = [anchor for anchor in (live.snapshot.anchors if live.snapshot else ()) if anchor.id not in supplied]
-    generated = {root.name for root in live.authority.trust.roots if root.generated}
-    return {anchor.label: pki.to_pem(live.roots[anchor.id]) for anchor in anchors if anchor.label in generated}
+    signing = {anchor.id for anchor in live.snapshot.signers} if live.snapshot else set()
+    found: dict[str, str] = {}
+    for root in (root for root in live.authority.trust.roots if root.generated):
+        alike = [anchor.id for anchor in anchors if anchor.label == root.name]
+        # A linked cluster's root may bear the same name. Only this cluster's own signs here, or is in a Secret here.
+        alike = [each for each in alike if each in signing] or alike
+        if len(alike) > 1 and (stored := live.stored(live.authority.secret_name(root))):
+            alike = [each for each in alike if each in pki.fingerprints(stored.chain)]
+        if alike:
+            found[root.name] = pki.to_pem(live.roots[alike[-1]])
+    return found
 
 
 def find_position(live: LiveMesh, goal: Goal) -> Position:
@@ -115,15 +135,30 @@ class _Survey:
             if not self.applied:
                 return at("trust", "up", self._gate(self.change.after))
             findings = self._gate(self._with(signer=new.name))
-            return at("trust", "restart", findings) if _refuses_for_lag(findings) else at("sign", "edit", findings)
+            if _refuses_for_lag(findings):
+                return at("trust", "restart", findings)
+            waits = any(each.code == SIGNER_NOT_TRUSTED for each in errors_in(findings))
+            return at("trust", "follow", findings) if waits else at("sign", "edit", findings)
         never_added = any(anchor.name == old.name for anchor in self.change.added) and not self.change.moves_signer
         if not self.applied and not never_added:
             return at("sign", "up", self._gate(self.change.after))
         remaining = tuple(root for root in self.authority.trust.roots if root is not old)
         findings = self._gate(self._with(roots=remaining))
+        if shared := self._shared(old):
+            # It stays in the bundle. But the linked cluster can drop it later only if nothing here needs it.
+            findings = [each for each in findings if each.code in LAG_CODES]
         if _refuses_for_lag(findings):
-            return at("sign", "restart", findings)
-        return at("retire", "edit", findings + self._cut_off())
+            return replace(at("sign", "restart", findings), shared=shared)
+        return replace(at("retire", "edit", findings + self._cut_off()), shared=shared)
+
+    def _shared(self, root: Root) -> SharedRoot | None:
+        anchors = [
+            each for each in self.change.after.anchors if each.name == root.name and each.id in self.cluster.roots
+        ]
+        in_date = [each for each in anchors if not each.has_expired(self.live.now)]
+        if self.goal.authority == "identity" and in_date and (cluster := self.live.linked.signing_with(in_date)):
+            return SharedRoot(cluster, "".join(pki.to_pem(self.cluster.roots[each.id]) for each in anchors))
+        return None
 
     def _with_one_root(self) -> Position:
         goal, signer, leaving = self.goal, self.signer, self.change.leaving
@@ -132,6 +167,8 @@ class _Survey:
             self._refuse("rotation-unclear", message)
         if not self.applied:
             return Position("retire", "up", None, signer.name, self._gate(self.change.after))
+        if shared := self._copy_with_a_key():
+            return Position("retire", "up", None, signer.name, shared=shared)
         proxies = self.live.proxies if goal.authority == "identity" else []
         behind = listed(pod.workload for pod in proxies if pod.trusts - self.live.anchors)
         if behind and goal.to in (None, signer.name):
@@ -148,6 +185,15 @@ class _Survey:
             )
             findings.append(error("root-needed", f"{self.authority.path}.roots", message))
         return Position("trust", "edit", signer.name, new, findings, self.change.replaces_expired_signer)
+
+    def _copy_with_a_key(self) -> SharedRoot | None:
+        """A shared root has stopped signing in the file. That changes no bundle, so only its Secret shows the `up`."""
+        for root in filter(self.authority.is_copy, self.authority.trust.roots):
+            earlier = Root.model_construct(name=root.name.removeprefix(f"{root.cluster}-"))
+            stored = self.cluster.stored(self.authority.secret_name(earlier))
+            if stored and pki.fingerprints(stored.chain) & pki.fingerprints(root.pem):
+                return SharedRoot(str(root.cluster), stored.chain)
+        return None
 
     def _is_older_than_signer(self, start: datetime | None) -> bool:
         return all((start or _NOT_YET) <= (anchor.starts or _NOT_YET) for anchor in self.change.after.signers)

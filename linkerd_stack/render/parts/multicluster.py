@@ -12,6 +12,7 @@ from linkerd_stack.render.links import (
 )
 from linkerd_stack.render.objects import Object, ingress_policy, namespace_object, pod_security, tcp_ports
 from linkerd_stack.render.parts.part import Part
+from linkerd_stack.render.trust_readers import trust_readers
 from linkerd_stack.render.values import merge_values, nested, value_at
 from linkerd_stack.settings.multicluster import Link
 from linkerd_stack.settings.releases import Values
@@ -153,6 +154,10 @@ class MulticlusterPart(Part):
         return namespace_object(self.namespace, EXTENSION | security, {})
 
     def objects(self) -> dict[str, Object]:
+        accounts = [account_name(link.name, token) for link in self.mesh.multicluster.links for token in link.tokens]
+        return trust_readers(sorted(accounts), self.namespace, self.mesh.control_plane.namespace) | self._policies()
+
+    def _policies(self) -> dict[str, Object]:
         """The policy that denies comes last. Linked clusters have no address that a selector could name."""
         own, proxy, pods = self.mesh.multicluster, self.mesh.proxy.ports, {"matchLabels": EXTENSION}
         if not own.network_policies:

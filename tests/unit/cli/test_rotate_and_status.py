@@ -10,7 +10,8 @@ from click.testing import CliRunner
 
 from linkerd_stack.cli.main import main
 from linkerd_stack.operations import stack as stack_module
-from linkerd_stack.operations.rotation.edits import edited_file
+from linkerd_stack.operations.edits import write
+from linkerd_stack.operations.rotation.edits import rotation_edit
 from linkerd_stack.settings.authorities import authorities
 from linkerd_stack.settings.files import files_in
 from tests.simulated_mesh import HOUR, SimulatedClient, SimulatedMesh
@@ -272,8 +273,8 @@ def test_diff_accepts_a_whole_rotation_only_with_the_record_that_apply_writes(pr
     Path("before.yaml").write_text(PLAIN)
     project.add(trust_text("initial", "next", signer="next"))
     stack = stack_module.load_stack(project.file.name, files_in(Path()))
-    at = SimpleNamespace(phase="retire", old="initial", new="next")
-    project.file.write_bytes(edited_file(stack, authorities(stack.settings)["identity"], at, record=record))
+    at = SimpleNamespace(phase="retire", old="initial", new="next", shared=None)
+    write(rotation_edit(stack, authorities(stack.settings)["identity"], at, record=record))
     code, output = project.run("diff", "before.yaml")
     assert (code, "finished rotation from `initial` to `next`" in output) == (exit_code, record)
     # The record is only a claim, and the cluster still has the old trust anchor alone.

@@ -135,7 +135,7 @@ def test_a_missing_issuer_does_not_hide_which_root_signs(mesh, monkeypatch):
 )
 def test_what_is_outside_takes_a_confirmation_for_each_step(mesh, api_version, kind, labels, code):
     metadata = {"name": "far", "namespace": None if kind == "Namespace" else "shop", "labels": labels}
-    mesh.more.append({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+    mesh.more.append({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}})
     assert mesh.objections("initial", "next", "third") == []
     (signing,) = mesh.objections("initial", "next", signer="next")
     mesh.up("initial", "next", signer="next")

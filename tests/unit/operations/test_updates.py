@@ -10,7 +10,7 @@ from pulumi.automation.errors import conflict_text
 from linkerd_stack.automation import PulumiFailed
 from linkerd_stack.findings import Refused
 from linkerd_stack.operations.restart import RestartOptions
-from linkerd_stack.operations.rotation.updates import Updates
+from linkerd_stack.operations.updates import Updates
 
 
 class BusyStack:

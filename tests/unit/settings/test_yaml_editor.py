@@ -25,6 +25,8 @@ CASES = {
     "no indent": ("a:\n- k: 1\nb: 2", "a:\n- k: 1\n- k: 2\nb: 2\nc: 3"),
     "after a text block": ("a:\n  - k: |\n      - x\n\n  # c\n", "a:\n  - k: |\n      - x\n  - k: 2\n\n  # c\n"),
     "a text block goes": ("a:\n  # c\n  - k: |\n      - x\n  # d\n  - k: 2\n", "a:\n  # c\n  # d\n  - k: 2\n"),
+    "items go and come": ("a:\n- k: 1\n- k: 2 # c\n- k: 3\n", "a:\n- k: 2 # c\n- k: 4\n"),
+    "a named item changes": ("a:\n- name: x # c\n- name: z\n", "a:\n- name: x # c\n  k: 1\n- name: z\n"),
     "a dash alone": ("a:\n  -\n    k: 1\n  -\n    k: 2\n", "a:\n  -\n    k: 2\n"),
     "a key goes": ("a:\n  b:\n    secure: x\n  c: 1\n", "a:\n  c: 1\n"),
     "flow grows": ("a: { r: [ {k: 1} ] } # c\n", "a: { r: [ {k: 1}, {k: 2} ], s: x } # c\n"),

@@ -1,4 +1,4 @@
-"""`pulumi up` for a rotation, and clearing away what a killed one has left."""
+"""`pulumi up` for a command that runs by itself, and clearing away what a killed one has left."""
 
 import os
 import re
@@ -52,13 +52,13 @@ class Updates:
         return bool(holders or pending)
 
     def refuse_other_changes(self) -> None:
-        """A rotation runs `up` with no one to read its preview, so it must bring nothing else along."""
+        """The command runs `up` with no one to read its preview, so it must bring nothing else along."""
         try:
             self._pulumi.run("preview", "--expect-no-changes", "--suppress-outputs")
         except PulumiFailed as failure:
             if "no changes were expected" not in failure.output:
                 raise
-            message = "the stack has changes that are not applied. Review them and run `pulumi up`, then rotate."
+            message = f"the stack {self._pulumi.name} has other changes. Review them, and run `pulumi up` first."
             raise Refused([error("pending-changes", "", message)]) from None
 
     def up(self) -> None:
