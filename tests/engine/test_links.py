@@ -36,7 +36,7 @@ def pair(module_lab):
     return SimpleNamespace(west=west, east=east, west_stack=stacks[0], east_stack=stacks[1])
 
 
-def set_link(stack, **link):
+def set_link(stack, /, **link):
     other = "east" if stack.name == "west" else "west"
     gateway = {"gateway": {"enabled": stack.name == "east"}}
     stack.change({"multicluster": gateway | {"links": [{"name": other, "stack": other} | link]}})
