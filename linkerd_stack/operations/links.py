@@ -7,7 +7,7 @@ from linkerd_stack.checks.changes.objections import listed
 from linkerd_stack.checks.guards.linked_trust import LINK_NOT_TRUSTED, trust_gaps
 from linkerd_stack.cluster.client.errors import ClusterError
 from linkerd_stack.cluster.client.parallel import for_each
-from linkerd_stack.cluster.live.link_health import controller_state, refuses_the_token
+from linkerd_stack.cluster.live.link_health import controller_state, destination_has_connected, refuses_the_token
 from linkerd_stack.cluster.live.links import LiveLink, live_links, mirrors_of
 from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.findings import Finding, error, warning
@@ -74,12 +74,20 @@ def _read_controller(live: LiveMesh, link: Object, row: LinkRow) -> None:
     namespace, spec = link["metadata"]["namespace"], link["spec"]
     try:
         state = controller_state(live.cluster, namespace, row.name)
+        uses_pods = spec.get("remoteDiscoverySelector") or spec.get("federatedServiceSelector")
+        finds_pods = not uses_pods or destination_has_connected(live.cluster, live.namespace, row.name)
     except ClusterError as problem:
         row.state = row.gateway = "unknown"
         row.findings.append(warning("link-not-checked", _PATH, f"the controller for {row.name}: {problem}."))
         return
     if not state.has_connected:
         message = f"the controller for {row.name} cannot read that cluster. See its log in the namespace {namespace}."
+        row.fail("not connected", "link-unreachable", message)
+    elif not finds_pods:
+        message = (
+            f"linkerd-destination has not read {row.name}, so calls reach no pod there. Run `pulumi up`. If this "
+            f"stays, run `kubectl rollout restart -n {live.namespace} deploy/linkerd-destination`."
+        )
         row.fail("not connected", "link-unreachable", message)
     if addresses := spec.get("gatewayAddress"):
         row.gateway = f"{addresses} {'answers' if state.gateway_answers else 'does not answer'}"

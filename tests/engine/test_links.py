@@ -167,6 +167,15 @@ def test_a_secret_setting_stands_in_for_the_stack_reference(pair):
     set_link(stack)
 
 
+@pytest.mark.slow
+def test_a_deleted_secret_shows_in_status_and_is_repaired(pair):
+    pair.west.kubectl("delete", "secret", "cluster-credentials-east", "--namespace=linkerd")
+    assert link_status(pair.west_stack)[1] == ["link-unreachable"]
+    pair.west_stack.up()
+    assert link_status(pair.west_stack)[1] == []
+    assert pair.west.request("shop/web", FLAT) == 200
+
+
 def test_unlinking_waits_for_traffic_and_leaves_no_mirror(pair):
     west, stack = pair.west, pair.west_stack
     set_link(stack, mirror=False)

@@ -76,8 +76,9 @@ class LinkUse:
                 return []
             return [each.place for each in mirrors_of(remote, known_as)]
         except ClusterError as problem:
-            # It has revoked this cluster's token in turn, which is the last step of unlinking.
-            return [] if getattr(problem, "code", None) == HTTPStatus.UNAUTHORIZED else str(problem)
+            # In the last step of unlinking, nothing is mirrored, and the other side may have gone first.
+            is_revoked = getattr(problem, "code", None) == HTTPStatus.UNAUTHORIZED
+            return [] if is_revoked and not any(mirrors_of(self.cluster, token.cluster)) else str(problem)
 
     def _is_served_without(self, mirror: Mirror) -> bool:
         if mirror.other_members or not mirror.local_member:
