@@ -31,7 +31,7 @@ jobs:
       - name: Get the charts, which have the CRDs
         run: |
           charts=~/.cache/linkerd-stack/lab/charts
-          for chart in linkerd-crds linkerd-control-plane linkerd2-cni linkerd-viz; do
+          for chart in linkerd-crds linkerd-control-plane linkerd2-cni linkerd-viz linkerd-multicluster; do
             helm pull "$chart" --repo https://helm.linkerd.io/edge --version 2026.6.3 --untar --untardir "$charts/2.20"
           done
           helm pull cert-manager --repo https://charts.jetstack.io --version v1.21.1 --untar --untardir "$charts/cert-manager"

@@ -35,8 +35,8 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 
 def check(settings: MeshSettings) -> Iterator[Finding]:
     for part in enabled_parts(settings):
-        if (release := part.release).user_values:
-            yield from _check_map(part, kinds_by_key(release), release.user_values, "")
+        if (release := part.release).own.values:
+            yield from _check_map(part, kinds_by_key(release), release.own.values, "")
             yield from chart_values.check(part)
             yield from resources.check(part)
 

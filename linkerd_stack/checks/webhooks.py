@@ -25,7 +25,7 @@ def check(settings: MeshSettings) -> Iterator[Finding]:
 
 
 def _check_webhook(release: Release, webhook: str, policy: str, skipped: tuple[str, ...]) -> Iterator[Finding]:
-    if not value_at(release.user_values, webhook):
+    if not value_at(release.own.values, webhook):
         return
     default = {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in skipped]}
     values = merge_values({webhook: {"objectSelector": default}}, release.values)

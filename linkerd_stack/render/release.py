@@ -1,13 +1,10 @@
 """One Helm release as plain data."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from linkerd_stack.render.values import merge_values
 from linkerd_stack.settings import MeshSettings
-from linkerd_stack.settings.model import is_deferred
 from linkerd_stack.settings.releases import Charts, HelmFlags, ReleaseSettings, Values
 
 
@@ -65,15 +62,8 @@ class Release:
         return ChartSource(chart, repository, username)
 
     @property
-    def user_values(self) -> Values:
-        """Empty while they are an unresolved Output."""
-        return {} if is_deferred(self.own.values) else self.own.values
-
-    @property
     def values(self) -> Values:
-        return self.values_with(self.user_values)
-
-    def values_with(self, user_values: Mapping[str, Any]) -> Values:
+        user_values = self.own.values
         values = merge_values(self.stack_values, user_values)
         for key in self.appended:
             if key in self.stack_values and isinstance(user_values.get(key), list | tuple | None):

@@ -11,7 +11,6 @@ from linkerd_stack import pki
 from linkerd_stack.versions import VERSIONS
 from tests.lab import addons
 from tests.lab import pki as lab_pki
-from tests.lab.programs import charts
 from tests.lab.traffic import application
 
 KINDS = "namespaces,secrets,issuers,certificates,networkpolicies,deployments,daemonsets,services,configmaps,crds"
@@ -224,14 +223,7 @@ def test_the_module_on_current_charts_is_adopted_under_load(lab, tmp_path):
 
 def test_a_mesh_from_plain_helm_is_adopted_with_its_root_key(lab):
     cluster = lab.cluster()
-    root = lab_pki.issue("root.linkerd.cluster.local")
-    issuer = lab_pki.issue("identity.linkerd.cluster.local", root)
-    tls = {"crtPEM": issuer.certificate_pem, "keyPEM": issuer.key_pem}
-    values = {"identityTrustAnchorsPEM": root.certificate_pem, "identity": {"issuer": {"tls": tls}}}
-    install = ("install", "--namespace=linkerd", "--create-namespace")
-    cluster.helm(*install, "crds", charts() / "linkerd-crds")
-    cluster.helm(*install, "mesh", charts() / "linkerd-control-plane", "--values=-", input=json.dumps(values))
-    cluster.wait_for_mesh()
+    root, issuer = cluster.install_mesh_with_inline_issuer()
     applications, before = shop(cluster), objects(cluster)
     stack = lab.stack(cluster)
 

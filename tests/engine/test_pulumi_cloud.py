@@ -2,8 +2,6 @@
 
 import json
 
-from tests.lab import pki
-from tests.lab.programs import charts
 from tests.lab.pulumi_cloud import pulumi_cloud
 from tests.lab.traffic import application
 
@@ -11,14 +9,7 @@ from tests.lab.traffic import application
 def test_a_new_stack_adopts_and_restarts_in_the_cluster_of_its_environment(lab):
     cluster, laptop = lab.cluster(), lab.api_cluster(crds=False)
     cluster.reach(laptop)
-    root = pki.issue("root.linkerd.cluster.local")
-    issuer = pki.issue("identity.linkerd.cluster.local", root)
-    tls = {"crtPEM": issuer.certificate_pem, "keyPEM": issuer.key_pem}
-    values = {"identityTrustAnchorsPEM": root.certificate_pem, "identity": {"issuer": {"tls": tls}}}
-    install = ("install", "--namespace=linkerd", "--create-namespace")
-    cluster.helm(*install, "crds", charts() / "linkerd-crds")
-    cluster.helm(*install, "mesh", charts() / "linkerd-control-plane", "--values=-", input=json.dumps(values))
-    cluster.wait_for_mesh()
+    root, _ = cluster.install_mesh_with_inline_issuer()
     cluster.apply(*application(f"{cluster.create_namespace('shop')}/web"))
     cluster.wait_for_rollouts("shop")
 

@@ -100,6 +100,18 @@ class EngineCluster(Cluster):
         )
         self.wait_for_mesh()
 
+    def install_mesh_with_inline_issuer(self):
+        """As Linkerd's guide to Helm does it, with the issuer's key in the values. Returns the root and the issuer."""
+        root = pki.issue("root.linkerd.cluster.local")
+        issuer = pki.issue("identity.linkerd.cluster.local", root)
+        tls = {"crtPEM": issuer.certificate_pem, "keyPEM": issuer.key_pem}
+        values = {"identityTrustAnchorsPEM": root.certificate_pem, "identity": {"issuer": {"tls": tls}}}
+        install = ("install", "--namespace=linkerd", "--create-namespace")
+        self.helm(*install, "crds", charts() / "linkerd-crds")
+        self.helm(*install, "mesh", charts() / "linkerd-control-plane", "--values=-", input=json.dumps(values))
+        self.wait_for_mesh()
+        return root, issuer
+
     def answer(self, caller, url):
         folder = self.dir / "callers" / caller
         return self.wait_until(lambda: traffic.send(folder, url), f"a pod of {caller}", 60)

@@ -59,7 +59,7 @@ def _wrong_folders(part: CniPart, values: dict[str, Any], platform: "Platform") 
     for agent in platform.agents:
         expected |= agent.folders
     # Whoever names a folder knows the nodes better than this guess does.
-    wrong = {key: path for key, path in expected.items() if path != values[key] and key not in part.release.user_values}
+    wrong = {key: path for key, path in expected.items() if path != values[key] and key not in part.release.own.values}
     if not wrong:
         return
     cni, folders = part.mesh.cni, {key: values[key] for key in DEFAULT_FOLDERS} | wrong

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
 from typing import TYPE_CHECKING
 
+from linkerd_stack.access.addresses import Addresses
 from linkerd_stack.access.egress import allowed_hosts, lost_hosts
 from linkerd_stack.access.traffic import Unreadable
 from linkerd_stack.checks.changes.change import Change, Guard
@@ -28,7 +28,7 @@ _MESSAGES = {
 def _objections(change: Change) -> Iterator[Objection]:
     if not change.access or not (survey := change.survey):
         return
-    inside = [ip_network(each, strict=False) for each in change.settings.cluster_networks]
+    inside = Addresses.of(change.settings.cluster_networks)
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for namespace, before, after in _narrowed(survey):
         groups = [each for each in change.access.cluster.groups(namespace) if each.now and each.now.proxy]
@@ -39,7 +39,7 @@ def _objections(change: Change) -> Iterator[Objection]:
                 continue
             for address, port in traffic.destinations:
                 kept = allowed_hosts(after, address, port)
-                is_outside = not any(ip_address(address) in each for each in inside)
+                is_outside = not inside.covers(Addresses.of([address]))
                 if is_outside and lost_hosts(allowed_hosts(before, address, port), kept):
                     why = f"only as {listed(sorted(kept))}" if kept else "no rule allows it"
                     # Addresses behind a name come and go, so an acknowledgement must not depend on them.

@@ -10,12 +10,11 @@ from linkerd_stack.checks.changes.objections import Objection, listed
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.parts.control_plane import ControlPlanePart
 from linkerd_stack.render.values import value_at
-from linkerd_stack.settings.model import is_deferred
 
 
 def _objections(change: Change) -> Iterator[Objection]:
     """Only when the placement changes: a node that is down must not block an urgent update."""
-    if change.cluster and not is_deferred(change.settings.control_plane.values):
+    if change.cluster:
         placement = Placement.of(ControlPlanePart(change.settings).release.values)
         if placement and placement != Placement.of(change.live.values if change.live else {}):
             yield from too_few_nodes(placement, change.cluster.nodes)

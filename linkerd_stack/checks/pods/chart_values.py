@@ -81,7 +81,7 @@ def as_helm_prints(value: Any) -> str:
 
 def check(part: Part) -> Iterator[Finding]:
     """The values that hold a list or a map of options."""
-    values, path = part.release.user_values, f"{part.setting}.values"
+    values, path = part.release.own.values, f"{part.setting}.values"
     if part.chart == CONTROL_PLANE_CHART:
         yield from _variable_lists(values, path)
         yield from _server_options(values, path)
