@@ -206,6 +206,24 @@ def test_an_identity_that_runs_in_both_clusters_needs_a_confirmation(pair):
 
 
 @pytest.mark.slow
+def test_a_cluster_that_cannot_be_read_counts_as_calling(pair):
+    path = "/api/v1/namespaces/linkerd-multicluster/secrets/cluster-credentials-west"
+    working = pair.east.api.call("GET", path)["data"]
+    pair.east.api.call("PATCH", path, {"data": {"kubeconfig": ""}})
+    change_east(pair, stock={"export": None, "allow": []})
+    said = refusal(pair.east_stack)
+    pair.east.api.call("PATCH", path, {"data": working})
+    assert "[export-unconfirmed]" in said and "[caller-denied]" in said and "of west (not checked there:" in said
+
+
+@pytest.mark.slow
+def test_a_new_flat_export_needs_separate_pod_ranges(pair):
+    change_east(pair, cart={"export": "flat"})
+    pair.east_stack.change({"multicluster": {"gateway": {"enabled": True}, "podNetworks": ["10.0.0.0/8"]}})
+    assert "west has pods in this cluster's pod ranges" in refusal(pair.east_stack)
+
+
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_refused(pair):
     _, _, service = application("shop/bare")
     pair.east.apply(service | {"spec": service["spec"] | {"clusterIP": "None"}})

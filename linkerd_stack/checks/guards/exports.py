@@ -1,6 +1,7 @@
 """An export must stay while it is called, and a new one must be able to work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from linkerd_stack.access.addresses import Addresses
@@ -25,7 +26,8 @@ def _objections(change: Change) -> Iterator[Objection]:
     if change.access and change.access.update.exports:
         yield from _withdrawals(change.access)
     if change.access and change.cluster:
-        yield from _misfits(change, change.access)
+        yield from _wrong_identities(change, change.access)
+        yield from _overlaps(change, change.access)
 
 
 def _withdrawals(access: "AccessChange") -> Iterator[Objection]:
@@ -43,10 +45,9 @@ def _withdrawals(access: "AccessChange") -> Iterator[Objection]:
             yield Objection.about(code, "workloads", (each.export for each in found), message)
 
 
-def _misfits(change: Change, access: "AccessChange") -> Iterator[Objection]:
-    """What `check` finds in the other stack's file, for a link whose file is elsewhere or says too little."""
-    assert change.cluster
-    own, directory = change.settings.multicluster, access.declared.directory
+def _wrong_identities(change: Change, access: "AccessChange") -> Iterator[Objection]:
+    """What `check` finds in the other stack's file, for a link whose file is elsewhere."""
+    directory = access.declared.directory
     members = [each.member for each in directory.by_name.values() if each.member.exports]
     callers = (caller for member in members for rule in member.traits.allow or () for caller in rule.from_)
     for name in sorted({caller.cluster for caller in callers if not isinstance(caller, str) and caller.cluster}):
@@ -59,17 +60,23 @@ def _misfits(change: Change, access: "AccessChange") -> Iterator[Objection]:
                     "control-plane namespace in both."
                 )
                 yield Objection("link-identities-differ", "multicluster.links", f"{name} is {real}", message)
-    if any((each.after - each.before) & DIRECT for each in access.update.exports):
-        linked = access.cluster.linked
-        ours = Addresses.of(
-            [*own.pod_networks, *(cidr for node in change.cluster.nodes for cidr in node["spec"].get("podCIDRs", ()))]
+
+
+def _overlaps(change: Change, access: "AccessChange") -> Iterator[Objection]:
+    """For a new direct export, or a new link to those that there are."""
+    assert change.cluster
+    if not any(mode in DIRECT for *_, mode in access.declared.directory.exports):
+        return
+    linked, is_new = access.cluster.linked, any((each.after - each.before) & DIRECT for each in access.update.exports)
+    links = [replace(each, offer=change.offers.get(each.name)) for each in linked.links if is_new or not each.secret]
+    nodes = (cidr for node in (change.cluster.nodes if links else ()) for cidr in node["spec"].get("podCIDRs", ()))
+    ours = Addresses.of([*change.settings.multicluster.pod_networks, *nodes])
+    if shared := [link.name for link in links if linked.pods_of(link) & ours]:
+        message = (
+            f"{listed(shared)} has pods in this cluster's pod ranges, so a direct call could reach the wrong pod. "
+            "Use `export: gateway`."
         )
-        if shared := [link.name for link in linked.links if linked.pods_of(link) & ours]:
-            message = (
-                f"{listed(shared)} has pods in this cluster's pod ranges, so a direct call could reach the wrong pod. "
-                "Use `export: gateway`."
-            )
-            yield Objection.about("pod-networks-overlap", "workloads", shared, message)
+        yield Objection.about("pod-networks-overlap", "workloads", shared, message)
 
 
 GUARD = Guard(

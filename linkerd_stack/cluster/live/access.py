@@ -44,6 +44,6 @@ def _lost_with_the_gateway(cluster: ClusterSnapshot, settings: MeshSettings) -> 
     own = settings.multicluster
     if not own.enabled or own.gateway.enabled or not cluster.get(api_path("v1", "services", own.namespace, GATEWAY)):
         return []
-    services = cluster.list(api_path("v1", "services"), labelSelector="=".join(LABELS["gateway"]))
+    services = cluster.objects("v1", "Service", labelSelector="=".join(LABELS["gateway"]))
     places = ((Reference.to(each), map_at(each, ("spec", "selector"))) for each in services)
     return [ExportChange(each.namespace, each.name, selector, {"gateway"}, set()) for each, selector in places]
