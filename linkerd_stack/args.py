@@ -19,6 +19,7 @@ from linkerd_stack.settings.machines import MachineGroup
 from linkerd_stack.settings.machines import MachinePort
 from linkerd_stack.settings.machines import MachineService
 from linkerd_stack.settings.machines import ServicePort
+from linkerd_stack.settings.machines import Spire
 from linkerd_stack.settings.mesh import MeshSettings
 from linkerd_stack.settings.metrics import MetricsSettings
 from linkerd_stack.settings.metrics import PrometheusSettings
@@ -856,6 +857,13 @@ class MachineArgs(TypedDict, total=False):
     """Added to the group's, such as topology.kubernetes.io/zone."""
 
 
+class SpireArgs(TypedDict, total=False):
+    server: str | None | Output[str | None]
+    """Where the agents reach the SPIRE server: HOST or HOST:PORT. Calls to it bypass the proxy."""
+    socket: str | Output[str | None]
+    """The `socket_path` of the SPIRE agent on each machine."""
+
+
 class MachineGroupArgs(TypedDict, total=False):
     name: Required[str | int | bool]
     """The name of the group."""
@@ -881,6 +889,8 @@ class MachineGroupArgs(TypedDict, total=False):
     """A YAML or JSON file with the same map as `machines`. Use one of the two."""
     machines_file: str | Path | None
     """A YAML or JSON file with the same map as `machines`. Use one of the two."""
+    spire: SpireArgs | Spire | Output[Mapping[str, Any] | Spire | None]
+    """Where its proxies get certificates. Only `linkerd-stack machine` reads it."""
     routes: Mapping[str, RouteArgs | Route | Output[Mapping[str, Any] | Route | None]] | Output[Mapping[str, Any] | None]
     """Names for some of its requests, which traits can use."""
     traits: TraitsArgs | Traits | Mapping[str, bool | Literal['enabled', 'disabled', 'ingress'] | None | Output[bool | str | None] | ProxyResourcesArgs | ProxyResources | None | Output[Mapping[str, Any] | ProxyResources | None] | SkipPortsArgs | SkipPorts | None | Output[Mapping[str, Any] | SkipPorts | None] | Sequence[str | int | bool | Output[str | int | bool | None]] | None | Output[Sequence[Any] | None] | Literal['all-unauthenticated', 'all-authenticated', 'cluster-unauthenticated', 'cluster-authenticated', 'deny', 'audit'] | None | Output[str | None] | GracefulShutdownArgs | GracefulShutdown | None | Output[Mapping[str, Any] | GracefulShutdown | None] | Sequence[AllowRuleArgs | AllowRule | Output[Mapping[str, Any] | AllowRule | None]] | None | Output[Sequence[Any] | None] | RateLimitArgs | RateLimit | None | Output[Mapping[str, Any] | RateLimit | None] | RetriesArgs | Retries | None | Output[Mapping[str, Any] | Retries | None] | TimeoutsArgs | Timeouts | None | Output[Mapping[str, Any] | Timeouts | None] | Mapping[str, int | Output[int | None]] | None | Output[Mapping[str, Any] | None] | CircuitBreakerArgs | CircuitBreaker | None | Output[Mapping[str, Any] | CircuitBreaker | None] | DisruptionBudgetArgs | DisruptionBudget | None | Output[Mapping[str, Any] | DisruptionBudget | None] | Literal['flat', 'federated', 'gateway'] | Sequence[Literal['flat', 'federated', 'gateway'] | Output[str | None]] | None | Output[str | Sequence[Any] | None]] | Output[Mapping[str, Any] | Traits | None]

@@ -107,6 +107,7 @@ config:
       ports: [{name: http, port: 8080}]
       service: true
       machines: {billing-1: 172.16.0.10, billing-2: 172.16.0.11}
+      spire: {server: spire.example.com}
       traits:
         allow: [{from: [shop/checkout]}]
         timeouts: {request: 10s}
@@ -116,6 +117,7 @@ config:
       ports: [{name: postgres, port: 5432}]
       service: true
       machines: {ledger-1: 172.16.0.20}
+      spire: {server: spire.example.com}
       traits:
         opaque-ports: [postgres]
         allow: [{from: [shop/billing, shop/restock, {networks: [198.51.100.0/24]}]}]

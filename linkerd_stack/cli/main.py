@@ -10,7 +10,7 @@ import click
 from linkerd_stack import __version__
 from linkerd_stack.cli.options import cwd_option
 
-COMMANDS = ("init", "plan", "check", "diff", "status", "rotate", "link", "restart", "adopt", "discover")
+COMMANDS = ("init", "plan", "check", "diff", "status", "rotate", "link", "restart", "adopt", "discover", "machine")
 
 
 class _Commands(click.Group):

@@ -72,7 +72,9 @@ def _shared(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
     )
     for group in sorted(old.keys() & new.keys()):
         if fields := changed_fields(old[group], new[group]):
-            yield Reason(DISRUPTIVE, "machines", f"{group}: every machine changes in {', '.join(fields)}")
+            needs_files = any(old[group][key] != new[group][key] for key in ("ports", "meshTLS"))
+            task = "; give each new files from `linkerd-stack machine`" if needs_files else ""
+            yield Reason(DISRUPTIVE, "machines", f"{group}: every machine changes in {', '.join(fields)}{task}")
     was, now = (
         by_name([_unordered(service) for group in side.external_workloads if (service := group_service(side, group))])
         for side in (before, after)

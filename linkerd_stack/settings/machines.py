@@ -1,6 +1,7 @@
 """Settings of the machines outside the cluster."""
 
 import ipaddress
+import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
@@ -10,11 +11,14 @@ from linkerd_stack.settings.files import NamedFile
 from linkerd_stack.settings.model import AllowsOutputs, Deferrable, MayBeOutput, Model
 from linkerd_stack.settings.routes import Route
 from linkerd_stack.settings.traits import Traits
-from linkerd_stack.settings.types import DomainName, Labels, Name, Port, Text
+from linkerd_stack.settings.types import DNS_LABEL, DomainName, Labels, Name, Port, Text, matching
 from linkerd_stack.settings.workloads import PortName, WorkloadPort
 
 MAX_MACHINES = 20_000
 """In all the groups of a mesh."""
+
+_SPIRE_PORT = 8081
+_SERVER = re.compile(rf"(?P<host>\[[0-9a-f:.]+\]|{DNS_LABEL}(\.{DNS_LABEL})*\.?)(:(?P<port>[0-9]{{1,5}}))?")
 
 
 def _tidy_address(text: str) -> str:
@@ -88,6 +92,29 @@ class MachineService(Model):
     )
 
 
+def host_and_port(server: str) -> tuple[str, int]:
+    """Of a SPIRE server."""
+    with suppress(ValueError):
+        if "%" not in server:
+            return str(ipaddress.ip_address(server)), _SPIRE_PORT
+    with suppress(ValueError):
+        if found := _SERVER.fullmatch(server.lower()):
+            host, port = found["host"].strip("[]"), int(found["port"] or _SPIRE_PORT)
+            is_address = found["host"].startswith("[") or host.replace(".", "").isdigit()
+            if 0 < port < 1 << 16:
+                return str(ipaddress.ip_address(host)) if is_address else host, port
+    raise ValueError("expected a host name or an address, and a port unless it is 8081, such as spire.example.com:443")
+
+
+class Spire(Model):
+    server: Annotated[str, AfterValidator(lambda text: host_and_port(text) and text)] | None = Field(
+        None, description="Where the agents reach the SPIRE server: HOST or HOST:PORT. Calls to it bypass the proxy."
+    )
+    socket: Annotated[str, matching(r"/[^\x00-\x1f]+", "an absolute path, with no `unix:` before it")] = Field(
+        "/run/spire/agent.sock", description="The `socket_path` of the SPIRE agent on each machine."
+    )
+
+
 class MachineGroup(Model):
     name: Name = Field(description="The name of the group.")
     namespace: Name = Field(description="The namespace of its ExternalWorkloads.")
@@ -110,6 +137,9 @@ class MachineGroup(Model):
     machines: Deferrable[Machines] | None = Field(None, description="Each machine's address, by its name.")
     machines_file: NamedFile | None = Field(
         None, description="A YAML or JSON file with the same map as `machines`. Use one of the two."
+    )
+    spire: AllowsOutputs[Spire] = Field(
+        default_factory=Spire, description="Where its proxies get certificates. Only `linkerd-stack machine` reads it."
     )
     routes: AllowsOutputs[dict[Name, Route]] = Field(
         {}, description="Names for some of its requests, which traits can use."
