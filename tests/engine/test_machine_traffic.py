@@ -13,7 +13,6 @@ import yaml
 from tests.lab.commands import CommandError
 from tests.lab.machine import Machine
 from tests.lab.programs import CHECKOUT, program, require
-from tests.lab.sandbox import GATEWAY
 from tests.lab.traffic import application
 from tests.workloads import allow, workload
 
@@ -96,7 +95,7 @@ def kubeconfig_for_spire(cluster):
     ):
         cluster.kubectl(*command.split(), "--namespace=linkerd")
     token = cluster.kubectl("create", "token", "spire", "--namespace=linkerd", "--duration=2h").stdout.strip()
-    return cluster.kubeconfig.read_text().replace(cluster.token, token).replace("127.0.0.1", GATEWAY)
+    return cluster.kubeconfig.read_text().replace(cluster.token, token).replace(cluster.server, cluster.server_for_pods)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ from pathlib import Path
 from tests.lab import systemd
 from tests.lab.kubelet.images import RUN_APPLICATION
 from tests.lab.programs import CHECKOUT, require
-from tests.lab.sandbox import GATEWAY
 
 # /tmp comes last, because the machine's folder is in it.
 MOUNT_THEN_RUN = """
@@ -22,13 +21,13 @@ class Machine:
         require("engine", "iptables", "ip6tables", "curl", "setpriv", "useradd")
         self.name, self.address, self._cluster = name, address, cluster
         self.dir = cluster.dir / "machines" / name
-        self._processes = {}
+        self._processes, gateway = {}, cluster.addresses.gateway
         for place in ("etc", "etc-changes", "etc-work", "var", "run", "usr/local/bin", "tmp"):
             (self.dir / place).mkdir(parents=True)
-        (self.dir / "etc-changes/resolv.conf").write_text(f"nameserver {GATEWAY}\nsearch svc.cluster.local\n")
+        (self.dir / "etc-changes/resolv.conf").write_text(f"nameserver {gateway}\nsearch svc.cluster.local\n")
         layers = f"lowerdir=/etc,upperdir={self.dir}/etc-changes,workdir={self.dir}/etc-work"
         cluster.run("mount", "-t", "overlay", "-o", layers, "overlay", self.dir / "etc")
-        cluster.run(sys.executable, "-c", CREATE_NETWORK, name, address, cwd=CHECKOUT)
+        cluster.run(sys.executable, "-c", CREATE_NETWORK, name, address, gateway, cwd=CHECKOUT)
 
     def run(self, *args, **options):
         return self._cluster.run(*self._inside(args), cwd="/", **options)

@@ -25,8 +25,9 @@ _FIXED = {
     # This holds only until the policy controller has answered, which then gives the default policy of the settings.
     # Anything else would open the ports that have rules whenever the proxy starts while the control plane is away.
     "INBOUND_DEFAULT_POLICY": "deny",
-    # No proxy takes new connections while the old one drains, and one open TCP connection would keep it for 2 minutes.
-    "SHUTDOWN_GRACE_PERIOD": "2s",
+    # New connections wait while the old proxy drains, and one open TCP connection makes it take all of this time.
+    # With 2s, meshed callers give up before the new proxy is ready.
+    "SHUTDOWN_GRACE_PERIOD": "1s",
     "INBOUND_ACCEPT_KEEPALIVE": "10000ms",
     "OUTBOUND_CONNECT_KEEPALIVE": "10000ms",
     "INBOUND_ACCEPT_USER_TIMEOUT": "30s",
