@@ -6,7 +6,7 @@ from linkerd_stack.access.declared import effective_access
 from linkerd_stack.plan.access import access_table
 from linkerd_stack.plan.graph import access_graph
 from tests.lab.programs import CHECKOUT
-from tests.workloads import allow, checked, shop, workload
+from tests.workloads import allow, checked, group, shop, workload
 
 ACCESS = effective_access(
     checked(
@@ -35,6 +35,17 @@ def test_the_table():
     ]
 
 
+def test_no_policy_covers_the_other_ports_of_a_machine():
+    access = effective_access(checked(shop(groups=[group()], namespace={"defaultInboundPolicy": "deny"})))
+    assert access_table(access).splitlines()[2:] == [
+        "  shop/billing  http (8080)  nobody",
+        "",
+        "Open to all",
+        "",
+        "  shop/billing  other ports  skips the proxy",
+    ]
+
+
 def test_the_graph_keeps_names_as_text():
     assert access_graph(ACCESS).splitlines() == [
         "flowchart LR",
@@ -59,6 +70,7 @@ def test_plan_reports_and_writes_the_examples_access(tmp_path):
     result = subprocess.run([sys.executable, "-m", "linkerd_stack", "plan", *flags], cwd=CHECKOUT, capture_output=True)
     rows = {(row["target"], row["port"]): row for row in json.loads(result.stdout)["access"]}
     assert rows["shop/cart", 8080]["callers"] == ["shop/checkout", "shop/web"]
-    assert {target for (target, _), row in rows.items() if row["openToAll"]} == {"edge/gateway", "shop/search"}
+    open_to_all = {target for (target, _), row in rows.items() if row["openToAll"]}
+    assert open_to_all == {"edge/gateway", "shop/search", "shop/billing", "data/ledger"}
     assert '["cart"]' in (tmp_path / "access.mmd").read_text()
     assert "name: cart-8080-identities" in (tmp_path / "objects.yaml").read_text()
