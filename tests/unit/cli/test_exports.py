@@ -317,3 +317,13 @@ def test_diff_calls_it_dangerous_to_admit_whom_no_rule_names(before, after, verd
 
 def test_trust_that_admits_nobody_new_is_no_opening():
     assert not [each for each in settings_reasons(*map(accepted, (west(), west(**TRUSTING)))) if each.topic == "access"]
+
+
+def test_check_compares_two_meshes_of_one_program(run, tmp_path):
+    ours, theirs = west(CALLED), east(**OVERLAPPING)
+    for each in (ours, theirs):
+        del each["multicluster"]["links"][0]["stack"]
+    program = f"from components import LinkerdMesh\nLinkerdMesh('west', {ours!r})\nLinkerdMesh('east', {theirs!r})\n"
+    (tmp_path / "__main__.py").write_text(program)
+    refusals = {(each["code"], each["file"]) for each in found(run, west={}) if each["severity"] == "error"}
+    assert refusals == {("pod-networks-overlap", "__main__.py")}
