@@ -149,7 +149,7 @@ class Status:
         except Refused as unclear:
             self.rotations.append(RotationRow(name, "unclear", None, None, [unclear.findings[0].message]))
             return
-        if not at.is_start and at.action != "done":
+        if at.is_own and not at.is_start and at.action != "done":
             steps = remaining_steps(self.live.settings, live.authority, at)
             self.rotations.append(RotationRow(name, at.phase, at.old, at.new, steps))
 

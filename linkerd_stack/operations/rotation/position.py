@@ -57,6 +57,8 @@ class Position:
     """Whether the cluster has the roots and the signer that the file has."""
     shared: SharedRoot | None = None
     """The old root, if it has to stay trusted."""
+    is_own: bool = True
+    """False if all that is left to apply is a linked cluster's new root."""
 
     @property
     def lags(self) -> bool:
@@ -166,7 +168,8 @@ class _Survey:
             message = f"{names(leaving)} has left the stack file. To go back, restore it there before any `pulumi up`."
             self._refuse("rotation-unclear", message)
         if not self.applied:
-            return Position("retire", "up", None, signer.name, self._gate(self.change.after))
+            is_own = bool(leaving) or self.change.moves_signer or not all(each.cluster for each in self.change.added)
+            return Position("retire", "up", None, signer.name, self._gate(self.change.after), is_own=is_own)
         if shared := self._copy_with_a_key():
             return Position("retire", "up", None, signer.name, shared=shared)
         proxies = self.live.proxies if goal.authority == "identity" else []

@@ -4,11 +4,18 @@ import os
 import re
 from itertools import count, cycle, islice
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
+from linkerd_stack.checks.changes.snapshots import snapshot_of
+from linkerd_stack.checks.guards.trust import trust_objections
 from linkerd_stack.findings import errors_in
+from linkerd_stack.operations import links as link_rows
+from tests.lab.pki import Credential
+from tests.lab.programs import CHECKOUT
 from tests.simulated_links import Killed, Project
+from tests.simulated_mesh import HOUR, SimulatedMesh, certify
 
 LINK = "link -s west --to east"
 BOTH = {frozenset({"west/initial", "east/initial"})}
@@ -271,6 +278,84 @@ def test_a_stack_of_another_project_is_told_what_to_add(linked):
     linked.restart("east")
     code, output = linked.run("rotate -s west --to next --apply")
     assert (code, "remove `initial` from `trust.roots` there" in output) == (0, True)
+
+
+def test_status_says_whether_trust_holds_both_ways(linked, monkeypatch):
+    monkeypatch.setattr(link_rows, "_read_controller", lambda *_: None)
+    monkeypatch.setattr(link_rows, "refuses_the_token", lambda _: False)
+
+    def seen():
+        reports = [linked.json(f"status -s {name}") for name in linked.meshes]
+        return [(each["links"][0]["trust"], "link-not-trusted" in each["codes"]) for each in reports]
+
+    start_rotation(linked)
+    assert seen() == [("both ways", False)] * 2
+    linked.run("rotate -s west")
+    assert linked.json("status -s east")["rotations"] == []
+    assert "Add `next` to linkerd:trust of east" in linked.json("status -s west")["rotations"][0]["steps"][0]
+    linked.meshes["west"].up("initial", "east-initial", "next", signer="next")
+    assert seen() == [("broken", True)] * 2
+    linked.unreachable.add("east")
+    assert seen()[0] == ("unknown", False)
+
+
+def test_a_lost_state_is_named_though_the_linked_root_stays(linked):
+    mesh = linked.meshes["west"]
+    live = linked.live("west")
+    after = snapshot_of(live.settings, {"identity": {"initial": SimulatedMesh().pem(["initial"])}})
+    (refusal,) = trust_objections(live, "identity", after.trust["identity"])
+    assert (refusal.code, "the state is new or lost" in refusal.message, mesh.signer) == (
+        "roots-swapped",
+        True,
+        "initial",
+    )
+
+
+def test_an_expired_signer_is_replaced_in_both_stacks(linked, monkeypatch):
+    monkeypatch.setattr(linked, "step", lambda *_, **__: None)
+    west, east = linked.meshes.values()
+    valid, expired = west.roots["initial"], certify("root.linkerd.cluster.local", west.installed, HOUR / 2)
+    west.roots["initial"], east.roots["west-initial"] = expired, Credential(None, expired.certificate)
+    west.renew()
+    west.tick()
+    replace_in(linked, "east", *(indent(each.certificate_pem, " " * 10) for each in (valid, expired)))
+    assert linked.json("rotate -s west --to next")["edited"]
+    assert linked.run("check")[0] == 0
+    code, output = linked.run("rotate -s west --apply")
+    assert code == 0, output
+    assert linked.trusted("west") == linked.trusted("east") == ROTATED
+
+
+def test_files_as_people_save_them(project):
+    project.file("west").write_bytes(
+        b"\xef\xbb\xbf" + project.file("west").read_bytes().replace(b"\n", b"\r\n").rstrip()
+    )
+    project.add(
+        "east", "  linkerd:trust: {roots: [{name: initial}]}  # ours\n  linkerd:multicluster:\n    name: east\n"
+    )
+    for command in (LINK, "rotate -s east --to next", f"{LINK} --remove", LINK):
+        code, output = project.run(f"{command} --apply")
+        assert code == 0, output
+    assert b"\n" not in project.file("west").read_bytes().replace(b"\r\n", b"")
+    assert "]}  # ours\n" in project.file("east").read_text()
+    assert project.roots("west") == ["initial", "east-next"]
+
+
+def test_a_program_that_does_more_than_pass_the_settings_on(project):
+    Path("Pulumi.yaml").write_text("name: mesh\nruntime: python\n")
+    Path("__main__.py").write_text("import os\n" + (CHECKOUT / "__main__.py").read_text())
+    code, output = project.run(f"{LINK} --apply")
+    assert (code, project.credentials["west"]) == (0, {"east": True}), output
+
+
+def test_a_copy_that_was_made_by_hand_is_marked_and_later_removed(project):
+    Path("east.pem").write_text(project.meshes["east"].pem(["initial"]))
+    project.add("west", "  linkerd:trust:\n    roots:\n      - name: initial\n      - name: peer  # theirs\n")
+    project.add("west", "        certificateFile: east.pem\n")
+    assert project.run(f"{LINK} --apply")[0] == 0
+    assert "# theirs\n        certificateFile: east.pem\n        cluster: east\n" in project.file("west").read_text()
+    assert project.run("rotate -s east --to next --apply")[0] == 0
+    assert project.roots("west") == ["initial", "east-next"]
 
 
 def share_one_root(project):
