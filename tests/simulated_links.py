@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from dataclasses import replace
 from pathlib import Path
 from threading import RLock
 from types import SimpleNamespace
@@ -73,7 +74,7 @@ class Project:
     def live(self, name):
         return staleness.running_mesh(_Client(self, name), self.settings(name))
 
-    def preview(self, name):
+    def preview(self, name, installed=True):
         """The guards' findings."""
         live, mesh = self.live(name), self.meshes[name]
         offers = {
@@ -81,7 +82,10 @@ class Project:
             for each in self._offers(name)
         }
         after = snapshot_of(live.settings, mesh.pems(live.settings))
-        change = Change(live.settings, after, live.snapshot, None, live.cluster, live, offers=offers)
+        change = Change(
+            live.settings, after, live.snapshot, None, live.cluster, live, linked=live.linked, offers=offers
+        )
+        change = change if installed else replace(change, before=None, live=None)
         return judged(change, [trust.GUARD, linked_trust.GUARD])
 
     def up(self, name):

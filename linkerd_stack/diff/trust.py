@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from linkerd_stack.checks.changes.snapshots import names, snapshot_of
 from linkerd_stack.checks.changes.trust_change import TrustChange
-from linkerd_stack.diff.reasons import DISRUPTIVE, SAFE, Reason
+from linkerd_stack.diff.reasons import DANGEROUS, DISRUPTIVE, SAFE, Reason
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.authorities import Authority, already_retired, authorities
 
@@ -25,7 +25,7 @@ def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
             yield Reason(SAFE, "trust", message)
         else:
             yield from _steps(change, name == "identity")
-        yield from _linked_roots(change)
+        yield from _linked_roots(change, [link.name for link in after.multicluster.active_links])
         yield from _generated_roots(old[name], new[name])
 
 
@@ -42,14 +42,19 @@ def _steps(change: TrustChange, is_identity: bool) -> Iterator[Reason]:
         yield Reason(DISRUPTIVE, "trust", f"{path}, rotation step 3 of 3: {leave}{then}")
 
 
-def _linked_roots(change: TrustChange) -> Iterator[Reason]:
+def _linked_roots(change: TrustChange, linked: list[str]) -> Iterator[Reason]:
     path, then = change.after.path, "Then run `linkerd-stack restart`"
     for anchor in (each for each in change.added if each.cluster):
         message = f"{path}: `{anchor}` joins the bundle, so {anchor.cluster} can vouch for any identity here. {then}"
         yield Reason(DISRUPTIVE, "trust", message)
     for anchor in (each for each in change.leaving if each.cluster):
-        message = f"{path}: `{anchor}` leaves the bundle, if no certificate in {anchor.cluster} chains to it. {then}"
-        yield Reason(DISRUPTIVE, "trust", message)
+        leaves, cluster = f"{path}: `{anchor}` leaves the bundle", anchor.cluster
+        # A supplied root that has no mark may be that cluster's too.
+        others = [each for each in change.after.anchors if each.cluster == cluster or (each.ends and not each.cluster)]
+        if cluster in linked and not others and not anchor.has_expired(change.now):
+            yield Reason(DANGEROUS, "trust", f"{leaves} while {cluster} is linked, so calls between them would fail")
+        else:
+            yield Reason(DISRUPTIVE, "trust", f"{leaves}, if no certificate in {cluster} chains to it. {then}")
     earlier = {anchor.id: anchor.cluster for anchor in change.before.anchors}
     for anchor in (
         each for each in change.after.anchors if each.cluster and earlier.get(each.id, each.cluster) != each.cluster

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from linkerd_stack.checks.changes.fleet import ReadyMachine
     from linkerd_stack.cluster.live.gateway_api import GatewayApi
     from linkerd_stack.cluster.live.link_use import LinkUse
+    from linkerd_stack.cluster.live.linked_meshes import LinkedMeshes
     from linkerd_stack.cluster.live.mesh import LiveMesh
     from linkerd_stack.cluster.live.platform import Platform
     from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
@@ -38,6 +39,7 @@ class Change:
     """The stack's own in the cluster, where the update may change them."""
     platform: "Platform | None" = None
     gateway_api: "GatewayApi | None" = None
+    linked: "LinkedMeshes | None" = None
     link_use: "LinkUse | None" = None
     releases_elsewhere: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """By a part's setting: the namespace and name of its Helm release in the cluster, if the settings name another."""

@@ -79,16 +79,16 @@ def _root_in_use(change: TrustChange, leaving: Sequence[Anchor], holders: dict[s
 def _new_links(change: Change) -> Iterator[Objection]:
     """A federated Service sends requests to a linked cluster at once, so trust must hold before the link is made."""
     live, after, links = change.live, change.after.trust.get("identity"), change.settings.multicluster.active_links
-    if not (live and after and links):
+    if not (change.linked and after and links):
         return
     mirrors = {link.name: link.mirror for link in links}
     new = [
         link
-        for link in live.linked.with_offers(change.offers)
+        for link in change.linked.with_offers(change.offers)
         if link.name in mirrors and (not link.secret or (mirrors[link.name] and not link.link))
     ]
     reachable = [link for link in new if link.offer or link.secret]
-    answers = live.linked.ask(lambda mesh: trust_gaps(live, mesh), reachable)
+    answers = change.linked.ask(lambda mesh: trust_gaps(live, mesh) if live else _first_gaps(after, mesh), reachable)
     for index, name in enumerate(mirrors):
         path = f"multicluster.links[{index}]"
         if name in answers.missing:
@@ -107,18 +107,25 @@ def _new_links(change: Change) -> Iterator[Objection]:
 
 def trust_gaps(own: "LiveMesh", other: "LiveMesh", *, surely: bool = False) -> list[str]:
     """In words. `surely` leaves out the proxies whose bundle cannot be seen."""
-    here, there = own.rejecting(other, surely=surely), other.rejecting(own, surely=surely)
+    return _in_words(own.rejecting(other, surely=surely), other.rejecting(own, surely=surely))
+
+
+def _first_gaps(after: TrustSnapshot, other: "LiveMesh") -> list[str]:
+    """Of a mesh that this update installs."""
+    return _in_words(["every proxy"] * after.ids.isdisjoint(other.signing), other.not_trusting(after.signing[0]))
+
+
+def _in_words(here: Sequence[str], there: Sequence[str] = ()) -> list[str]:
     return [
         *[f"these here do not trust its certificates: {listed(here)}"] * bool(here),
         *[f"these there do not trust this cluster's: {listed(there)}"] * bool(there),
     ]
 
 
-def _own_gaps(live: "LiveMesh", after: TrustSnapshot, name: str) -> list[str]:
+def _own_gaps(live: "LiveMesh | None", after: TrustSnapshot, name: str) -> list[str]:
     """Before the other cluster has made its offer. It checks its own proxies before it does."""
     theirs = frozenset(anchor.id for anchor in after.anchors if anchor.cluster == name)
-    behind = live.not_trusting(theirs) if theirs else []
-    return [f"these here do not trust its certificates: {listed(behind)}"] * bool(behind)
+    return _in_words(live.not_trusting(theirs) if live and theirs else [])
 
 
 GUARD = Guard(_new_links, (LINK_NOT_TRUSTED,))

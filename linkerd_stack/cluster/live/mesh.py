@@ -106,13 +106,7 @@ class LiveMesh:
 
     @cached_property
     def linked(self) -> LinkedMeshes:
-        return LinkedMeshes(self.cluster, self.settings, self._mesh_behind)
-
-    def _mesh_behind(self, link: LiveLink) -> "LiveMesh":
-        cluster, namespace = link.remote(), link.control_plane_namespace
-        if not (values := _values_in(cluster.config_map(namespace, "linkerd-config"))):
-            raise ClusterError(f"it has no control plane in the namespace {namespace}")
-        return _LinkedMesh(cluster, MeshSettings(), namespace, values, self.now)
+        return linked_meshes(self.cluster, self.settings, self.now)
 
     @property
     def signing(self) -> frozenset[str]:
@@ -181,6 +175,18 @@ class _LinkedMesh(LiveMesh):
     def _published_bundle(self) -> str:
         # The token of a link that was made by hand may read linkerd-config alone.
         return self.values.get("identityTrustAnchorsPEM") or published_bundle(self.cluster, self.namespace)
+
+
+def linked_meshes(cluster: ClusterSnapshot, settings: MeshSettings, now: datetime | None = None) -> LinkedMeshes:
+    """Also of a cluster that has no mesh yet."""
+
+    def read(link: LiveLink) -> LiveMesh:
+        other, namespace = link.remote(), link.control_plane_namespace
+        if not (values := _values_in(other.config_map(namespace, "linkerd-config"))):
+            raise ClusterError(f"it has no control plane in the namespace {namespace}")
+        return _LinkedMesh(other, MeshSettings(), namespace, values, now or datetime.now(UTC))
+
+    return LinkedMeshes(cluster, settings, read)
 
 
 def _values_in(config: dict[str, str]) -> Object | None:

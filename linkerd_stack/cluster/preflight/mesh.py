@@ -10,7 +10,7 @@ from linkerd_stack.checks.guards import GUARDS
 from linkerd_stack.cluster.live.access import access_change
 from linkerd_stack.cluster.live.gateway_api import GatewayApi
 from linkerd_stack.cluster.live.link_use import LinkUse
-from linkerd_stack.cluster.live.mesh import LiveMesh
+from linkerd_stack.cluster.live.mesh import LiveMesh, linked_meshes
 from linkerd_stack.cluster.live.platform import Platform
 from linkerd_stack.cluster.live.release_owners import releases_elsewhere
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
@@ -41,6 +41,7 @@ def preflight(
     change = replace(change, platform=Platform(cluster), gateway_api=GatewayApi(cluster, settings))
     change = replace(change, releases_elsewhere=releases_elsewhere(cluster, settings))
     change = replace(change, link_use=LinkUse(cluster, settings), offers=offers or {})
+    change = replace(change, linked=live.linked if live else linked_meshes(cluster, settings))
     message = "a trust anchor is not known in this preview, so only `pulumi up` can compare it with the mesh's."
     unchecked = [warning("cluster-not-checked", f"{authority.path}.roots", message) for authority in unknown.values()]
     guards = [guard for guard in GUARDS if not guard.of_machines]

@@ -26,13 +26,14 @@ class Linking:
 
     def write_edits(self, at: Position) -> Position:
         """All that are safe with no `pulumi up` between them."""
-        while at.edits:
-            write(*at.edits)
-            self._say(f"Edited {' and '.join(each.stack.file.path for each in at.edits)}: {self.steps(at)[0]}.")
-            earlier, at = at, self.position()
-            if earlier.phase != "postpone":
-                break
-        return at
+        return self._write(self._write(at) if at.phase == "postpone" else at)
+
+    def _write(self, at: Position) -> Position:
+        if not at.edits:
+            return at
+        write(*at.edits)
+        self._say(f"Edited {' and '.join(each.stack.file.path for each in at.edits)}: {self.steps(at)[0]}.")
+        return self.position()
 
     def carry_through(self) -> Position:
         """Raises Refused at a step that cannot be taken, from where another run goes on."""
@@ -40,9 +41,10 @@ class Linking:
         were_killed = together(members, lambda member: member.updates.recover())
         unapplied = {member.stack.name for member, was_killed in zip(members, were_killed, strict=True) if was_killed}
         at = self.position()
-        if not unapplied and at.edits and at.phase != "postpone" and not self._is_midway(at):
+        at = self._write(at) if at.phase == "postpone" else at
+        if not unapplied and at.edits and not self._is_midway(at):
             together(members, lambda member: member.updates.refuse_other_changes())
-        elif not at.edits or at.phase not in ("postpone", "trust"):
+        elif not at.edits or at.phase != "trust":
             at = self._up(unapplied - {each.stack.name for each in at.copying if each.action != "restart"}, at)
         while at.phase != "done":
             unapplied = {each.stack.name for each in at.edits}

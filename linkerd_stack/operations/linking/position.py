@@ -71,7 +71,7 @@ def find_position(source: Side, target: Side, goal: Goal) -> Position:
         return Position("distrust" if behind else "done", edits, (), behind)
     mirrors = ((source, None if goal.both_ways is None else True), (target, goal.both_ways))
     if behind:
-        if early := [_postponed(*each) for each in mirrors if each[0].entry and not _is_live(source, target)]:
+        if early := [_postponed(*each) for each in mirrors if each[0].entry and not each[0].has_credentials]:
             return Position("postpone", early)
         if edits:
             # A link that cannot work is refused now, before every pod has been restarted for it.
@@ -91,13 +91,10 @@ def find_position(source: Side, target: Side, goal: Goal) -> Position:
     return Position("link" if unapplied else "done", (), unapplied)
 
 
-def _is_live(*sides: Side) -> bool:
-    return any(side.has_credentials for side in sides)
-
-
 def _postponed(side: Side, mirror: bool | None) -> Edit:
     """`pulumi up` would refuse the link, and with it the trust that has to come first."""
-    if side.entry not in (side.new_entry(mirror), side.new_entry(mirror) | {"mirror": mirror is not False}):
+    plain = side.new_entry(mirror)
+    if "stack" not in plain or side.entry not in (plain, plain | {"mirror": mirror is not False}):
         message = (
             f"the link to {cluster_name(side.other)} can be made only after both clusters trust each other. Take its "
             "entry out of both files and run this again. Then put your own options back."

@@ -20,7 +20,9 @@ def linked_stacks(stack: Stack) -> tuple[list[Stack], list[str]]:
     for link in stack.settings.multicluster.active_links:
         path = linked_file(stack.file, link)
         other = load_stack(path, stack.file.read, link.stack) if path else None
-        if other and not other.in_code:
+        listed_there = [each.name for each in other.settings.multicluster.active_links] if other else []
+        # A stack that does not list the link has not agreed to trust this one.
+        if other and not other.in_code and stack.settings.multicluster.name in listed_there:
             here.append(other)
         else:
             elsewhere.append(link.name)
@@ -28,7 +30,7 @@ def linked_stacks(stack: Stack) -> tuple[list[Stack], list[str]]:
 
 
 def tasks_elsewhere(clusters: Sequence[str], originals: Originals, at: Position) -> Iterator[Finding]:
-    where = f"this project cannot edit the settings of {listed(clusters)}."
+    where = f"no stack file of this project has the other end of the link to {listed(clusters)}."
     is_unseen = any(each.code in (SIGNER_NOT_TRUSTED, "clusters-unconfirmed") for each in at.findings)
     if at.phase != "retire" and (is_unseen or at.lags) and (pem := originals.needed.get(at.new)):
         entry = block_text([copy_of(originals.cluster, at.new, pem)], 2)

@@ -169,6 +169,28 @@ def test_a_link_is_refused_until_the_proxies_on_both_sides_have_restarted(projec
     assert codes(project.preview("west")) == ["clusters-unconfirmed"]
 
 
+def test_a_new_mesh_is_not_linked_to_one_that_does_not_trust_it(project):
+    links_by_hand(project)
+    assert project.preview("west", installed=False) == []
+    project.up("west")
+    assert codes(project.preview("east", installed=False)) == ["link-not-trusted"]
+
+
+def test_diff_calls_dropping_the_only_root_of_a_linked_cluster_dangerous(linked):
+    text = linked.file("west").read_text()
+    Path("before.yaml").write_text(text)
+    linked.file("west").write_text(re.sub(r"      - name: east-initial.*END CERTIFICATE-----\n", "", text, flags=re.S))
+    code, output = linked.run("diff before.yaml -s west")
+    assert (code, "while east is linked" in output) == (1, True)
+    assert "It still signs there" in linked.preview("west")[0].message
+
+
+def test_a_rotation_gives_no_trust_to_a_stack_that_does_not_list_the_link(linked):
+    replace_in(linked, "east", "      - name: west\n        stack: west\n", "")
+    assert "linked-elsewhere" in linked.json("rotate -s west --to next --apply")["codes"]
+    assert linked.roots("east") == ["initial", "west-initial"]
+
+
 def test_a_run_with_no_change_of_trust_contacts_no_linked_cluster(linked):
     linked.contacted.clear()
     assert (linked.preview("west"), linked.contacted) == ([], [])
