@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -54,6 +55,11 @@ def read_documents(paths: Iterable[str], kinds: Collection[str]) -> Iterator[Par
             yield from _parts(path, kinds)
 
 
+def plainly(kind: str) -> str:
+    """The same for all the ways in which someone may have typed a kind."""
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).casefold()
+
+
 def _refuse(code: str, message: str, file: object, line: int | None = None) -> NoReturn:
     raise Refused([Finding(code, "error", "", f"{message}.", str(file), line)]) from None
 
@@ -95,11 +101,11 @@ def _parts(path: str, kinds: Collection[str]) -> Iterator[Part]:
     starts = [found.start() for found in islice(_START.finditer(text), MAX_DOCUMENTS + 1)]
     if len(starts) > MAX_DOCUMENTS:
         _refuse("file-too-large", f"more than {MAX_DOCUMENTS:,} documents. Split it", name)
-    lines_before = values = 0
+    wanted, lines_before, values = set(map(plainly, kinds)), 0, 0
     for start, end in pairwise([0, *starts, len(text)]):
         chunk = text[start:end]
         named = _KIND.findall(chunk)
-        is_wanted = not named or any(kind in kinds or kind.endswith("List") for kind in named)
+        is_wanted = not named or any(plainly(kind) in wanted or kind.endswith("List") for kind in named)
         if is_wanted and not (end < len(text) and re.fullmatch(r"(?:(?:[%#].*)?\n)*+", chunk)):
             reader = _ManifestReader(name, chunk, values)
             try:

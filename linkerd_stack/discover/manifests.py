@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from linkerd_stack.discover.documents import Part, read_documents
+from linkerd_stack.discover.documents import Part, plainly, read_documents
 from linkerd_stack.discover.kinds import group_kind, template_paths
 from linkerd_stack.discover.shapes import SPECS, checked
 from linkerd_stack.findings import Finding, Refused, setting_path, shown, warning
@@ -23,11 +23,14 @@ def read_manifests(
     """`namespace` is for objects that name none. Raises Refused, with the file and line."""
     templates, notes = template_paths(settings), list[Finding]()
     found: dict[Reference, tuple[Object, tuple[str, int]]] = {}
-    for part in read_documents(paths, {kind for _, kind in (*SPECS, *templates)}):
+    known = {(group, plainly(kind)): kind for group, kind in (*SPECS, *templates)}
+    for part in read_documents(paths, set(known.values())):
         for location, written in _objects_in(part, part.document.data, ()):
             kind = group_kind(written)
-            if (kind not in SPECS and kind not in templates) or _is_a_chart_test(written):
+            if not (meant := known.get((kind[0], plainly(kind[1])))) or _is_a_chart_test(written):
                 continue
+            if meant != kind[1]:
+                raise _refusal(part, (*location, "kind"), f"`kind` is {shown(kind[1])}; expected {meant}")
             if why := _why_not_read(written):
                 notes.append(Finding("left-out", "warning", "", why, *part.place(location)))
                 continue

@@ -183,6 +183,7 @@ REFUSED = {
     "patch": (WEB.partition("  template")[0], "spec.template of this Deployment is missing"),
     "template": (WEB.replace("app: web\n", "app: {{ .Values.app }}\n"), "helm template"),
     "no kind": (WEB.replace("kind: Deployment\n", ""), "expected `apiVersion` and `kind`"),
+    "misspelt kind": (WEB.replace("kind: Service", "kind: service"), "m.yaml:16: error: `kind` is 'service'"),
     "bad name": (WEB.replace("{name: web", "{name: Web"), "m.yaml:3: error: metadata.name"),
     "only left out": (WEB.replace("shop", "kube-system"), "no workload"),
     "empty": ("", "no workload"),
