@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 from linkerd_stack.findings import Finding, Refused, error, setting_path, shown
@@ -19,10 +20,12 @@ from linkerd_stack.settings.config_file import (
 )
 from linkerd_stack.settings.files import ReadFile
 from linkerd_stack.settings.parse import EXTENDS
-from linkerd_stack.settings.yaml_reader import Location
+from linkerd_stack.settings.yaml_reader import Document, Location
 
 EXTENDS_KEY = f"{NAMESPACE}:{EXTENDS}"
 MAX_SHARED_FILES = 100
+_MOST_STRANGERS = 20
+"""More than that, and it is another kind of file."""
 
 
 @dataclass
@@ -114,17 +117,10 @@ def _follow(config: Config, chain: list[ConfigFile], merged: Merged, read: ReadF
 
 def _read_shared(path: str, read: ReadFile) -> ConfigFile:
     document, file = read_map(path, read), ConfigFile(path, NAMESPACE, read)
-    problems = []
-    for section in (section for section in document.data if section != "config"):
-        message = f"a shared file has only the key `config`. Indent {shown(section)} under it, or remove it."
-        problems.append(problem_at(document, (section,), "unknown-setting", message))
+    problems = list(islice(_strangers(document), _MOST_STRANGERS))
     for key, value in config_of(document).items():
         if key.startswith(f"{NAMESPACE}:"):
             file.add(document, key, value)
-            continue
-        fix = f"Move {shown(key)} to the stack's own file" if ":" in key else f"Write {shown(f'{NAMESPACE}:{key}')}"
-        message = f"Pulumi does not read a shared file, so it can hold only `{NAMESPACE}:` settings. {fix}."
-        problems.append(problem_at(document, ("config", key), "unknown-setting", message))
     for secret in file.ciphertexts:
         message = "Pulumi decrypts only a stack's own file. Set this secret in each stack, with `pulumi config set`."
         problems.append(file.locate(error("misplaced-secret", secret.removeprefix(f"{NAMESPACE}:"), message)))
@@ -135,6 +131,17 @@ def _read_shared(path: str, read: ReadFile) -> ConfigFile:
     if problems := problems or list(map(file.locate, file.findings)):
         raise Refused(problems)
     return file
+
+
+def _strangers(document: Document) -> Iterator[Finding]:
+    """The keys that do not belong in a shared file."""
+    for section in (section for section in document.data if section != "config"):
+        message = f"a shared file has only the key `config`. Indent {shown(section)} under it, or remove it."
+        yield problem_at(document, (section,), "unknown-setting", message)
+    for key in (key for key in config_of(document) if not key.startswith(f"{NAMESPACE}:")):
+        fix = f"Move {shown(key)} to the stack's own file" if ":" in key else f"Write {shown(f'{NAMESPACE}:{key}')}"
+        message = f"Pulumi does not read a shared file, so it can hold only `{NAMESPACE}:` settings. {fix}."
+        yield problem_at(document, ("config", key), "unknown-setting", message)
 
 
 def _settings(config: Config) -> dict[str, Any]:
