@@ -1,7 +1,7 @@
 """The objects that `discover` reads, and the traffic of their pods."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import MeshConfig
@@ -62,11 +62,13 @@ def application_traffic(
 ) -> dict[str, PodTraffic | Unreadable]:
     """`progress` gets the number of pods read so far. Whole pods are large, so they pass by a few at a time."""
     found: dict[str, PodTraffic | Unreadable] = {}
-    for namespace in namespaces:
-        pods = iter(unfinished_pods(cluster.client, MESHED, namespace, whole=True))
-        while some := list(islice(pods, None if settings.metrics.prometheus else _PODS_AT_A_TIME)):
-            found |= traffic_of(cluster, settings, some)
-            progress(len(found))
+    lists = (unfinished_pods(cluster.client, MESHED, namespace, whole=True) for namespace in namespaces)
+    pods = chain.from_iterable(lists)
+    # Prometheus must be asked for all the pods of a workload at once.
+    batches = map(list, lists) if settings.metrics.prometheus else iter(lambda: list(islice(pods, _PODS_AT_A_TIME)), [])
+    for some in batches:
+        found |= traffic_of(cluster, settings, some)
+        progress(len(found))
     return found
 
 
