@@ -20,7 +20,9 @@ Next, set kubernetes:context in each stack file, and run:
   python3 -m venv venv && source venv/bin/activate
   pip install -r requirements.txt
   linkerd-stack check
-  pulumi stack init {stack} && pulumi up"""
+  pulumi stack init {stack}
+  linkerd-stack discover -s {stack} --write teams/platform.yaml    # finds your workloads, and prints the next steps
+  pulumi up"""
 
 
 @click.command()
