@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from linkerd_stack.access.addresses import EVERYWHERE, Addresses
 from linkerd_stack.access.change import AccessChange, Outcome
 from linkerd_stack.access.endpoints import Endpoint
 from linkerd_stack.access.gate import Gate
 from linkerd_stack.access.pods import PodGroup
+from linkerd_stack.access.policies import Policies
 from linkerd_stack.access.reach import OTHER_PORTS, gate_of, refuser
 from linkerd_stack.access.traffic import FAILS_UNDER, Flow, PodTraffic, Unreadable, combined, total
 from linkerd_stack.render.traits.matching import HEALTH_CHECK, REST, Request, probe_match
@@ -147,7 +148,7 @@ def _ports_that_differ(change: AccessChange, group: PodGroup) -> set[int]:
 def _lost(change: AccessChange, target: PodGroup, flow: Flow, seen: PodTraffic) -> Iterator[Loss]:
     """The counters do not show paths. So a loss is certain only if every request that the flow may hold is denied."""
     assert target.now
-    if is_grpc_probes(target.now, len(target.pods), flow, seen.window):
+    if is_only_probes(change.before, target.now, len(target.pods), flow, seen.window):
         return
     requests, is_superseded = _possible_requests(change, target, flow, seen)
     for caller, denials in _denials(change, target, flow, requests):
@@ -223,11 +224,22 @@ def _denials_from(
     return denials
 
 
-def is_grpc_probes(target: Endpoint, pods: int, flow: Flow, window: timedelta) -> bool:
-    """Until a port has a route for them, they look like any unmeshed caller. Only their number tells them apart."""
-    probes = [each for each in target.probes if (each.port, each.path) == (flow.port, HEALTH_CHECK)]
-    expected = sum(window.total_seconds() / each.seconds + _PROBES_AT_START for each in probes) * pods
-    return not (flow.identity or flow.route or flow.connections) and flow.requests <= expected
+def is_only_probes(policies: Policies, target: Endpoint, pods: int, flow: Flow, window: timedelta) -> bool:
+    """Some probes look like any unmeshed caller, and only their number tells them apart.
+
+    Those are gRPC probes, until the port has a route for them, and all that come before a new proxy has its policy.
+    """
+    if flow.identity or flow.route or flow.connections:
+        return False
+    probes = [each for each in target.probes if each.port == flow.port]
+    periods = [each.seconds for each in probes if each.path == HEALTH_CHECK]
+    expected = sum(window.total_seconds() / seconds + _PROBES_AT_START for seconds in periods) * pods
+    server = policies.server_for(target, flow.port)
+    created = server and policies.servers[server]["metadata"].get("creationTimestamp")
+    # Under a Server that is older than the proxy, the default policy counts only what came in its first moments.
+    if created and datetime.fromisoformat(created) < datetime.now(UTC) - window:
+        expected += min(flow.by_default, 2 * _PROBES_AT_START * len(probes) * pods)
+    return flow.requests <= expected
 
 
 def _wrong_protocols(change: AccessChange, group: PodGroup, seen: PodTraffic) -> Iterator[tuple[str, int, str, str]]:

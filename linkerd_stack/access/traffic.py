@@ -1,7 +1,8 @@
 """What a proxy has counted of its callers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 FAILS_UNDER = {"HTTP/1": ("HTTP/2", "opaque"), "HTTP/2": ("HTTP/1", "opaque"), "gRPC": ("HTTP/1", "HTTP", "opaque")}
@@ -21,6 +22,8 @@ class Flow:
     """Those that did not carry HTTP."""
     route: str = ""
     """The name of the HTTPRoute that the requests took, if the port had routes then."""
+    by_default: int = field(default=0, compare=False)
+    """How many of the requests came while the proxy knew of no Server for the port."""
 
 
 @dataclass(frozen=True)
@@ -52,22 +55,19 @@ class Unreadable:
 
 def combined(pods: Iterable[PodTraffic]) -> PodTraffic:
     """What several proxies have counted together."""
-    every, flows = list(pods), dict[tuple[int, str, str], Flow]()
+    every, alike = list(pods), defaultdict[tuple[int, str, str], list[Flow]](list)
     for flow in (flow for each in every for flow in each.flows):
-        so_far = flows.get(key := (flow.port, flow.identity or "", flow.route), Flow(flow.port, flow.identity))
-        flows[key] = Flow(
-            flow.port, flow.identity, so_far.requests + flow.requests, so_far.connections + flow.connections, flow.route
-        )
+        alike[flow.port, flow.identity or "", flow.route].append(flow)
+    flows = tuple(replace(total(alike[key]), route=key[2]) for key in sorted(alike))
     window = max((each.window for each in every), default=timedelta())
     protocols = frozenset(protocol for each in every for protocol in each.protocols)
-    return PodTraffic(tuple(flows[key] for key in sorted(flows)), window, protocols)
+    return PodTraffic(flows, window, protocols)
 
 
 def total(flows: Sequence[Flow]) -> Flow:
     """Of one caller on one port, over all routes."""
-    return Flow(
-        flows[0].port, flows[0].identity, sum(each.requests for each in flows), sum(each.connections for each in flows)
-    )
+    requests, connections = sum(each.requests for each in flows), sum(each.connections for each in flows)
+    return Flow(flows[0].port, flows[0].identity, requests, connections, "", sum(each.by_default for each in flows))
 
 
 def volume(flow: Flow, window: timedelta) -> str:

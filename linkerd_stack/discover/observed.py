@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import Proxy
 from linkerd_stack.access.gate import ANY_MESHED_POD, Gate, patterns_for
-from linkerd_stack.access.losses import is_grpc_probes
+from linkerd_stack.access.losses import is_only_probes
 from linkerd_stack.access.policies import Policies
 from linkerd_stack.access.reach import gate_of
 from linkerd_stack.access.traffic import Flow, PodTraffic, Unreadable, combined, total, volume
@@ -74,7 +74,8 @@ class Observed:
         if gate.bypass or (gate.server and not is_the_stacks(self._policies.servers[gate.server])):
             return
         said = ""
-        calls = (each for each in flows if not is_grpc_probes(app.endpoint, len(app.pods), each, seen.window))
+        pods, policies = len(app.pods), self._policies
+        calls = (each for each in flows if not is_only_probes(policies, app.endpoint, pods, each, seen.window))
         if unmeshed := [each for each in calls if not each.identity]:
             said = f"callers with no proxy: {volume(total(unmeshed), seen.window)}"
             if any((each.port, each.path) == (number, HEALTH_CHECK) for each in app.endpoint.probes):

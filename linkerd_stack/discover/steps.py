@@ -33,7 +33,8 @@ class Steps:
         if found.with_unmeshed_callers:
             yield (
                 "Before you enforce the rules, deal with the callers that have no proxy. If they have got one since, "
-                f"clear the counts:\n  {self._restart_all(found.with_unmeshed_callers)}\n"
+                f"or were a new pod's first probes, run `{self._up}` and clear the counts:\n"
+                f"  {self._restart_all(found.with_unmeshed_callers)}\n"
                 "If they are outside the mesh, add their addresses to the port's `from`. This opens a port to anyone:\n"
                 '  {networks: [0.0.0.0/0, "::/0"]}'
             )

@@ -326,6 +326,17 @@ def test_strangers_policies_count(shop):
     assert shop.preview(WEB, API, cart("shop/api")) == {}
 
 
+def test_what_a_new_proxy_counted_before_it_had_its_policy_is_no_caller(shop):
+    def preview(requests, by_default, seconds):
+        shop.seen["cart"] = PodTraffic((Flow(8080, None, requests, by_default=by_default),), timedelta(seconds=seconds))
+        return list(shop.preview(WEB, cart("shop/web")))
+
+    shop.apply(WEB, workload("cart", {"allow": [{"from": ["shop/web"], "audit": True}]}))
+    assert preview(3, 3, seconds=0) == []
+    older_than_the_server, since_then, too_many = preview(3, 3, 600), preview(4, 3, 0), preview(47, 47, 0)
+    assert older_than_the_server == since_then == too_many == ["caller-denied"]
+
+
 def test_an_older_server_passes_only_while_it_does_the_same(shop):
     shop.policy("Server", "theirs", "v1beta3", podSelector={"matchLabels": {"app": "cart"}}, port="http")
     client = {"meshTLS": {"serviceAccounts": [{"name": "web"}]}}

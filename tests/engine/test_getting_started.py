@@ -98,21 +98,30 @@ def test_a_running_application_gets_least_privilege_and_loses_no_request(lab):
 
     with ExitStack() as running:
         loads = {each: running.enter_context(cluster.load(*each, 0.5)) for each in calls}
+
+        def wait_for_every_caller():
+            sent = {each: load.sent for each, load in loads.items()}
+            cluster.wait_until(lambda: all(load.sent > sent[each] + 1 for each, load in loads.items()), "every caller")
+
         user.run(discover)
         user.copy_the_namespaces()
         user.follow("pulumi up")
         user.follow("linkerd-stack restart")
         user.follow("linkerd-stack restart --all -n edge -n shop")
 
-        sent = {each: load.sent for each, load in loads.items()}
-        cluster.wait_until(lambda: all(load.sent > sent[each] + 1 for each, load in loads.items()), "every caller")
+        wait_for_every_caller()
         user.run(discover)
-        assert re.findall(r"port \d+ of (\S+) has had callers with no proxy", user.said) == [GATEWAY]
+        assert f"{GATEWAY} has had callers with no proxy" in user.said
         (anyone,) = re.findall(r"^  (\{networks: .*)", user.said, re.MULTILINE)
         user.workloads.write_text(user.workloads.read_text().replace("from: []", f"from: [{anyone}]", 1))
         user.follow("pulumi up")
 
         user.run(discover)
+        # On a busy machine, a probe may reach a new proxy before its policy does.
+        for command in re.findall(r"^  linkerd-stack (restart --all .*)", user.said, re.MULTILINE):
+            user.stack.cli(*shlex.split(command))
+            wait_for_every_caller()
+            user.said = user.stack.cli(*shlex.split(discover)[1:]).stderr
         assert "warning" not in user.said and "delete the `audit: true` lines" in user.said
         user.workloads.write_text(re.sub(r" *audit: true\n", "", user.workloads.read_text()))
         user.copy_the_namespaces()

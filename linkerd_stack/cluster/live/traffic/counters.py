@@ -25,7 +25,10 @@ NEEDED: dict[str, dict[str, str]] = {
     BYTES: {"direction": "inbound", "peer": "src", "tls": "no_identity"},
 }
 """Each metric, with the labels of the series that matter."""
-LABELS = ("target_port", "srv_port", "tls", "client_id", "route_kind", "route_name", "result", "grpc_status", "error")
+LABELS = (
+    *("target_port", "srv_port", "srv_kind", "tls", "client_id"),
+    *("route_kind", "route_name", "result", "grpc_status", "error"),
+)
 """The only ones that are looked at."""
 
 
@@ -62,13 +65,15 @@ def pod_traffic(pod: Object, series: Iterable[Series], window: timedelta) -> Pod
     probed = set(_ports_with_only_probes(pod, counted))
     requests: Counter[tuple[int, str | None, str]] = Counter()
     connections: Counter[tuple[int, str | None, str]] = Counter()
+    by_default: Counter[tuple[int, str | None, str]] = Counter()
     for each in counted:
         if each.metric == REQUESTS and not each.is_http_probe and not is_probe_route(each.route):
             requests[each.port, each.identity, each.route] += each.value
+            by_default[each.port, each.identity, each.route] += each.value * (each.labels.get("srv_kind") == "default")
         elif each.metric == CONNECTIONS and not (each.is_plain and each.port in probed):
             connections[each.port, each.identity, each.route] += each.value
     callers = sorted({*requests, *connections}, key=lambda caller: (caller[0], caller[1] or "", caller[2]))
-    flows = tuple(Flow(*caller[:2], requests[caller], connections[caller], caller[2]) for caller in callers)
+    flows = tuple(Flow(*who[:2], requests[who], connections[who], who[2], by_default[who]) for who in callers)
     return PodTraffic(flows, window, frozenset(_protocols(counted, flows)))
 
 
