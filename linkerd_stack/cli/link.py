@@ -6,6 +6,7 @@ import click
 
 from linkerd_stack.cli.operating import (
     chosen_stack,
+    commit_advice,
     not_yet_applied,
     restart_options,
     steps_left,
@@ -77,7 +78,5 @@ def link(
         options.say(f"{steps_left(steps)}\nThis command, with the same flags, writes each edit when its turn comes.")
     else:
         state = "are not linked" if remove else "are linked, and trust each other"
-        options.say(
-            f"{stacks[0].name} and {stacks[1].name} {state}." + f" Commit {' and '.join(edited)}." * bool(edited)
-        )
+        options.say(f"{stacks[0].name} and {stacks[1].name} {state}. {commit_advice(members)}".rstrip())
     finish(findings, as_json, phase=at.phase, done=not steps, editedFiles=edited, steps=steps)

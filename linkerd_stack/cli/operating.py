@@ -13,6 +13,7 @@ from linkerd_stack.findings import Finding, error
 from linkerd_stack.settings.types import parse_duration
 
 if TYPE_CHECKING:
+    from linkerd_stack.operations.members import Member
     from linkerd_stack.operations.restart import RestartOptions
     from linkerd_stack.operations.stack import Stack
 
@@ -46,6 +47,12 @@ def chosen_stack(stack: str | None, config_file: str | None) -> "Stack":
 
 def steps_left(steps: Sequence[str]) -> str:
     return "\n".join(["Steps left:", *(f"  {number}. {step}" for number, step in enumerate(steps, start=1))])
+
+
+def commit_advice(members: Sequence["Member"]) -> str:
+    """Names every file, since a run that was killed may have edited the others."""
+    files = " and ".join(each.stack.file.path for each in members)
+    return f"Commit {files}." if any(each.was_edited for each in members) else ""
 
 
 def not_yet_applied(stack: "Stack", path: str) -> Finding:

@@ -8,6 +8,7 @@ import click
 
 from linkerd_stack.cli.operating import (
     chosen_stack,
+    commit_advice,
     not_yet_applied,
     restart_options,
     steps_left,
@@ -89,8 +90,7 @@ def rotate(
         ]
         findings += [not_yet_applied(each, rotation.authority.path) for each in behind]
     if at.action == "done":
-        edited = " and ".join(each.stack.file.path for each in members if each.was_edited)
-        advice = f"Commit {edited}." if edited else "To start one, name a new root with --to."
+        advice = commit_advice(members) or "To start one, name a new root with --to."
         options.say(f"`{at.new}` is the signer, and no rotation is under way. {advice}")
     else:
         options.say(steps_left(steps))

@@ -47,14 +47,16 @@ def strangers(lab):
 
 
 @pytest.fixture
-def pair(lab):
+def pair(lab, request):
     """Linked from the start, which takes roots that are known beforehand."""
     clusters = lab.cluster_pair(linkerd="proxies")
     stacks, roots = lab.linked_stacks(*clusters), {"west": root(), "east": root()}
+    is_shared = getattr(request, "param", "own") == "shared"
+    roots = dict.fromkeys(roots, root()) if is_shared else roots
     for stack, other in zip(stacks, reversed(roots), strict=True):
         own = {"name": "initial", "certificate": roots[stack.name].certificate_pem}
         copy = {"name": f"{other}-initial", "cluster": other, "certificate": roots[other].certificate_pem}
-        stack.configure(SETTINGS | {"trust": {"roots": [own, copy]}})
+        stack.configure(SETTINGS | {"trust": {"roots": [own] if is_shared else [own, copy]}})
         stack.set_secret("linkerd:trustKeys.initial", roots[stack.name].key_pem, path=True)
     pair = installed(clusters, stacks)
     up_together(stacks)
@@ -104,10 +106,16 @@ def test_link_carries_two_meshes_from_no_trust_to_requests_both_ways(strangers):
     stack.cli("check")
 
 
-def test_a_rotation_loses_no_request_in_either_direction_even_if_it_is_killed(pair):
+@pytest.mark.parametrize(
+    ("pair", "moment"),
+    [("own", "remove `west-initial`"), ("shared", "Stop signing")],
+    ids=["own", "shared"],
+    indirect=["pair"],
+)
+def test_a_rotation_loses_no_request_in_either_direction_even_if_it_is_killed(pair, moment):
     stack = pair.west_stack
     with load_both_ways(pair) as loads:
-        kill_at(stack, "remove `west-initial`", *ROTATE)
+        kill_at(stack, moment, *ROTATE)
         print(stack.cli(*ROTATE, "--apply").stdout)
         sent = loads[1].sent
         pair.east.wait_until(lambda: loads[1].sent > sent + 20)
@@ -116,6 +124,7 @@ def test_a_rotation_loses_no_request_in_either_direction_even_if_it_is_killed(pa
     assert [(load.sent > 200, load.failures) for load in loads] == [(True, [])] * 2
     assert status(stack) == ({"next": True, "east-initial": False}, ["both ways"], [])
     assert status(pair.east_stack) == ({"initial": True, "west-next": False}, ["both ways"], [])
+    assert pair.west.get("secret", "linkerd-trust-anchor", namespace="linkerd") is None
 
 
 def test_the_same_load_loses_requests_past_the_gate_on_the_other_cluster(pair):

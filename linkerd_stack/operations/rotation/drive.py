@@ -43,8 +43,10 @@ class Rotation:
         if self.behind and (at.action == "done" or (at.is_start and not at.expired and not self._goal.to)):
             at = Position("retire", "follow", None, at.old or at.new)
         elif self.behind and not at.expired and (at.phase, at.action) in (("sign", "edit"), ("trust", "follow")):
-            others = [each for each in at.findings if each.code != SIGNER_NOT_TRUSTED]
-            at = replace(at, phase="trust", action="follow", findings=others)
+            at = replace(at, phase="trust", action="follow")
+        if self.behind and at.phase == "trust":
+            # Their own steps say what is missing.
+            at = replace(at, findings=[each for each in at.findings if each.code != SIGNER_NOT_TRUSTED])
         if self._elsewhere:
             at = replace(at, findings=[*at.findings, *tasks_elsewhere(self._elsewhere, self._originals(live, at), at)])
         return at

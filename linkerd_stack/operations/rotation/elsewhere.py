@@ -36,5 +36,7 @@ def tasks_elsewhere(clusters: Sequence[str], originals: Originals, at: Position)
         entry = block_text([copy_of(originals.cluster, at.new, pem)], 2)
         yield warning("linked-elsewhere", "trust", f"{where} Add this to `trust.roots` there:{entry}\n{_THEN}")
     elif (at.phase, at.action) == ("retire", "edit") and not at.shared:
-        message = f"{where} After this step's `pulumi up`, remove `{at.old}` from `trust.roots` there. {_THEN}"
+        message = (
+            f"{where} After this step's `pulumi up`, remove the copy of `{at.old}` from `trust.roots` there. {_THEN}"
+        )
         yield warning("linked-elsewhere", "trust", message)

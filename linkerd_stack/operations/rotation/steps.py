@@ -25,14 +25,14 @@ def remaining_steps(
         ("trust", "edit"): f"Add the root {new} to {path}",
         ("trust", "up"): f"Run {up}, which puts {new} in the bundle",
         ("trust", "restart"): f"Run {restart}, so that every proxy trusts {new}",
-        ("trust", "follow"): f"Add {new} to {path} of {there}",
+        ("trust", "follow"): f"Add a copy of {new} to {path} of {there}",
         ("sign", "edit"): f"Make {new} the signer of {path}",
         ("sign", "up"): f"Run {up}, which has certificates issued under {new}",
         ("sign", "restart"): f"Run {restart}, so that no pod holds a certificate under {old}",
         ("retire", "edit"): f"Remove {old} from {path}",
         ("retire", "up"): f"Run {up}, which takes {old} out of the bundle for good",
         ("retire", "restart"): f"Run {restart}, so that no proxy trusts {old}",
-        ("retire", "follow"): f"Remove {old} from {path} of {there}",
+        ("retire", "follow"): f"Remove the copy of {old} from {path} of {there}",
     }
     left_out: list[tuple[Phase, Action]] = []
     if authority.name != "identity":

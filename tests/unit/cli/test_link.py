@@ -299,7 +299,7 @@ def test_a_stack_of_another_project_is_told_what_to_add(linked):
     linked.up("east")
     linked.restart("east")
     code, output = linked.run("rotate -s west --to next --apply")
-    assert (code, "remove `initial` from `trust.roots` there" in output) == (0, True)
+    assert (code, "remove the copy of `initial` from `trust.roots` there" in output) == (0, True)
 
 
 def test_status_says_whether_trust_holds_both_ways(linked, monkeypatch):
@@ -314,7 +314,7 @@ def test_status_says_whether_trust_holds_both_ways(linked, monkeypatch):
     assert seen() == [("both ways", False)] * 2
     linked.run("rotate -s west")
     assert linked.json("status -s east")["rotations"] == []
-    assert "Add `next` to linkerd:trust of east" in linked.json("status -s west")["rotations"][0]["steps"][0]
+    assert "Add a copy of `next` to linkerd:trust of east" in linked.json("status -s west")["rotations"][0]["steps"][0]
     linked.meshes["west"].up("initial", "east-initial", "next", signer="next")
     assert seen() == [("broken", True)] * 2
     linked.unreachable.add("east")
