@@ -51,9 +51,9 @@ def check_offer(settings: MeshSettings, link: Link, offer: Offer | None) -> Iter
     elif offer.to != own.name:
         message = f"{source} has the credentials that `{link.name}` made for `{offer.to}`, but this is `{own.name}`."
         yield error("link-name-mismatch", path, message)
-    elif link.mirror and not offer.gateway and offer.control_plane_namespace != settings.control_plane.namespace:
+    elif link.mirror and offer.control_plane_namespace != settings.control_plane.namespace:
         message = (
             f"the control plane of `{link.name}` runs in `{offer.control_plane_namespace}`, and this one in "
-            f"`{settings.control_plane.namespace}`. Then only calls through a gateway work, and `{link.name}` has none."
+            f"`{settings.control_plane.namespace}`. Calls to it would have no mTLS. Use one namespace in both."
         )
         yield error("link-namespaces-differ", path, message)

@@ -81,8 +81,5 @@ class LinkUse:
             return [] if is_revoked and not any(mirrors_of(self.cluster, token.cluster)) else str(problem)
 
     def _is_served_without(self, mirror: Mirror) -> bool:
-        if mirror.other_members or not mirror.local_member:
-            return bool(mirror.other_members)
-        path = api_path("discovery.k8s.io/v1", "endpointslices", mirror.service["metadata"]["namespace"])
-        slices = self.cluster.list(path, labelSelector=f"kubernetes.io/service-name={mirror.local_member}")
-        return any(each["conditions"].get("ready") for part in slices for each in part.get("endpoints") or ())
+        namespace, local = mirror.service["metadata"]["namespace"], mirror.local_member
+        return bool(mirror.other_members or (local and self.cluster.has_ready_endpoint(namespace, local)))

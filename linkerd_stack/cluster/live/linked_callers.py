@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 from linkerd_stack.access.addresses import EVERYWHERE, Addresses
 from linkerd_stack.access.change import LinkedCaller
@@ -18,6 +19,8 @@ from linkerd_stack.render.links import LOCAL_MEMBER, REMOTE_MEMBERS
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.exports import mirror_name
 from linkerd_stack.settings.traits import ExportMode
+
+T = TypeVar("T")
 
 _UNKNOWN = "another cluster"
 
@@ -93,11 +96,9 @@ class LinkedClusters:
         return any(self._serves(by_name[cluster], namespace, name) for name, cluster in members if cluster in by_name)
 
     def _serves(self, link: LiveLink, namespace: str, service: str) -> bool:
-        path, selector = api_path("discovery.k8s.io/v1", "endpointslices", namespace), "kubernetes.io/service-name"
-        slices = self._read(link, lambda remote: remote.list(path, labelSelector=f"{selector}={service}")) or ()
-        return any(one["conditions"].get("ready") for each in slices for one in each.get("endpoints") or ())
+        return bool(self._read(link, lambda remote: remote.has_ready_endpoint(namespace, service)))
 
-    def _read(self, link: LiveLink, read: Callable[[ClusterSnapshot], list[Object]]) -> list[Object] | None:
+    def _read(self, link: LiveLink, read: Callable[[ClusterSnapshot], T]) -> T | None:
         if link.name not in self._unreadable:
             try:
                 return read(link.remote())

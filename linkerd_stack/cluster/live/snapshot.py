@@ -70,6 +70,11 @@ class ClusterSnapshot(CachedReads):
             if "deletionTimestamp" not in metadata and labels.items() <= metadata.get("labels", {}).items():
                 yield metadata
 
+    def has_ready_endpoint(self, namespace: str, service: str) -> bool:
+        path = api_path("discovery.k8s.io/v1", "endpointslices", namespace)
+        slices = self.list(path, labelSelector=f"kubernetes.io/service-name={service}")
+        return any(each["conditions"].get("ready") for part in slices for each in part.get("endpoints") or ())
+
     @cached_property
     def machines(self) -> dict[str, bool]:
         """Whether each ExternalWorkload is ready, by namespace/name, whoever made it."""
