@@ -155,7 +155,8 @@ class AccessChange:
             for server in (each for each in versions if not is_for_machines(each)):
                 groups += self.cluster.groups(name.namespace, selector_of(server).get("matchLabels"))
         for each in self.cluster.machine_groups:
-            if self.changed_servers or self.changes_the_mesh or each.next.proxy != self.settled(each).proxy:
+            was, now = ((end.proxy, end.ports.keys()) for end in (each.next, self.settled(each)))
+            if self.changed_servers or self.changes_the_mesh or was != now:
                 groups.append(each)
         return list(dict.fromkeys(groups))
 
@@ -177,7 +178,12 @@ class AccessChange:
 
         The last one lasts. Any pod can restart at any time, and those of a changed template restart at once.
         """
-        if not group.now or group.next.is_machine:
+        if group.next.is_machine:
+            settled = self.settled(group)
+            # Until it has its new files, a machine still sends a removed port to its proxy.
+            with_old_files = replace(settled, ports={**group.next.ports, **settled.ports})
+            return [(group.next, with_old_files), (group.next, settled)]
+        if not group.now:
             return [(group.next, self.settled(group))]
         restarts = group.owner in self.update.templates
         return [(group.now, group.now), (group.now if restarts else group.next, self.settled(group))]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from linkerd_stack.access.endpoints import Endpoint, MeshConfig, Proxy
-from linkerd_stack.access.gate import Gate, open_gate
+from linkerd_stack.access.gate import Gate
 from linkerd_stack.access.policies import Policies
-from linkerd_stack.access.reach import OTHER_PORTS, SKIPS_THE_PROXY, gate_of
+from linkerd_stack.access.reach import OTHER_PORTS, gate_of
 from linkerd_stack.render.traits.annotations import ResolvedWorkload, namespace_annotations, resolved_workloads
 from linkerd_stack.render.traits.callers import Directory, Grant
 from linkerd_stack.render.traits.desired import Desired
@@ -143,11 +143,4 @@ def requests_of(member: TraitTarget, port: WorkloadPort, rule: AllowRule) -> lis
 def effective_access(settings: MeshSettings) -> list[PortAccess]:
     declared = DeclaredAccess(settings)
     ports = (access for name in declared.directory.by_name for access in declared.ports(name).values())
-    # A machine redirects only its declared ports to the proxy.
-    ports = (
-        replace(each, gate=open_gate(SKIPS_THE_PROXY))
-        if each.port is None and declared.endpoint(each.target).is_machine
-        else each
-        for each in ports
-    )
     return [each for access in ports for each in (*declared.singled_out(access), access)]

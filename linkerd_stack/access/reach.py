@@ -71,6 +71,9 @@ def gate_of(
     """Meshed callers tunnel to the proxy, even past a skipped subnet or the mesh's own list of skipped ports."""
     if not (proxy := target.proxy):
         return open_gate(NOT_MESHED)
+    if target.is_machine and port not in target.ports:
+        # A machine redirects only its declared ports, and Linkerd gives callers no tunnel to the others.
+        return open_gate(SKIPS_THE_PROXY)
     if is_listed(port, proxy.skip_inbound) and (proxy.announces_skips or not through_the_mesh):
         return open_gate(SKIPS_THE_PROXY)
     gate = _gate_of_the_proxy(policies, target, proxy, port, request)

@@ -112,8 +112,10 @@ def _target(target: str, old: _Side, new: _Side) -> Iterator[Reason]:
         return
     for port in sorted({port for side in sides for port in side.targets[target]}, key=lambda port: port or 1 << 16):
         was, now = old.access(target, port), new.access(target, port)
+        if len(sides) == 2 and new.endpoint(target).is_machine and now.gate.bypass and not was.gate.bypass:
+            yield from _removed_from_machines(f"{target} port {port}", old, was, new)
         # Nothing says whether such a workload has a proxy, so declaring or dropping it shows nothing.
-        if len(sides) == 2 or NOT_MESHED not in (was.gate.bypass, now.gate.bypass):
+        elif len(sides) == 2 or NOT_MESHED not in (was.gate.bypass, now.gate.bypass):
             place = f"{target} port {port}" if port else f"{target}, on undeclared ports"
             requests = was.gate.requests | now.gate.requests
             is_closed = not any(new.access(target, port, each).gate.authorizations for each in requests)
@@ -122,6 +124,18 @@ def _target(target: str, old: _Side, new: _Side) -> Iterator[Reason]:
                 where = f"{place}, {_described(request, one.route, other.route)}" if len(requests) > 1 else place
                 yield from _compare(where, old, one, new, other, is_in_use=port is not None and is_closed)
             yield from _new_probes(place, target, port, old, new) if port and target in new.targets else ()
+
+
+def _removed_from_machines(place: str, old: _Side, was: PortAccess, new: _Side) -> Iterator[Reason]:
+    gates = [old.access(was.target, was.port, each).gate for each in was.gate.requests]
+    if not all(each.is_open for each in gates):
+        message = "opens to anyone once a machine has its new files, because only declared ports pass its proxy"
+        yield Reason(DANGEROUS, "access", f"{place}: {message}. To close it, keep the port and allow nobody")
+    endpoint = replace(new.endpoint(was.target), ports=old.endpoint(was.target).ports)
+    meanwhile = gate_of(new.declared.policies, endpoint, was.port or OTHER_PORTS)
+    if any(each.authorizations for each in gates) and not meanwhile.addresses_for(None).covers(new.cluster):
+        message = f"until a machine has its new files, the default policy `{meanwhile.default}` denies its callers"
+        yield Reason(DISRUPTIVE, "access", f"{place}: {message}")
 
 
 def _described(request: Request, was: str | None, now: str | None) -> str:

@@ -24,7 +24,7 @@ from linkerd_stack.operations.access import Enforcement
 from linkerd_stack.render.parts.control_plane import ControlPlanePart
 from linkerd_stack.render.traits.desired import Desired
 from tests.lab.traffic import application
-from tests.workloads import allow, checked, workload
+from tests.workloads import allow, checked, group, workload
 
 INJECT, POLICY = "linkerd.io/inject", "config.linkerd.io/default-inbound-policy"
 DENY = {"defaultInboundPolicy": "deny"}
@@ -425,3 +425,24 @@ def test_the_probe_of_a_pod_that_no_template_shows_is_not_cut_off(shop, monkeypa
     monkeypatch.setattr(writes, "wait_until_accepted", lambda *_: False)
     shop.apply(WEB, routed())
     assert "denies the probe /up of shop/stray" in shop.status()["probe-denied"]
+
+
+def test_only_the_declared_ports_of_a_machine_have_a_policy(site):
+    def billing(*ports, **more):
+        declared = group(traits=allow("shop/*"), ports=[{"port": port} for port in ports], service=False)
+        return {"externalWorkloads": [declared], **more}
+
+    site.apply(**billing(8080, 22))
+    spec = {
+        "meshTLS": {"identity": f"spiffe://cluster.local/{site.name}/billing", "serverName": "billing"},
+        "ports": [{"port": 8080}, {"port": 22}],
+        "workloadIPs": [{"ip": "10.9.0.7"}],
+    }
+    metadata = {"name": "billing-1", "labels": {"linkerd-stack/machine-group": "billing"}}
+    site.create("workload.linkerd.io/v1beta1", "ExternalWorkload", "billing-1", metadata=metadata, spec=spec)
+
+    assert site.preview(**billing(8080, 22, namespace=DENY)) == {}
+    assert site.preview(**billing(8080)) == {}
+    # The default policy holds a removed port until the machine has its new files. A new port was open to all.
+    assert "shop/billing" in site.preview(**billing(8080, namespace=DENY))["traffic-unreadable"]
+    assert "shop/billing" in site.preview(**billing(8080, 22, 9090))["traffic-unreadable"]

@@ -25,6 +25,7 @@ from linkerd_stack.cluster.live.linked_callers import LinkedClusters
 from linkerd_stack.cluster.live.pods import MESHED, controller_of, pod_of, unfinished_pods, workload_name
 from linkerd_stack.cluster.live.snapshot import UNFINISHED, ClusterSnapshot
 from linkerd_stack.render import external_workload as machine
+from linkerd_stack.render.machine_groups import PROXY_PORT_NAME
 from linkerd_stack.render.objects import Object, Reference
 from linkerd_stack.render.traits.kinds import API_VERSIONS, AUTHORIZATION, GROUP, IDENTITIES, NETWORKS, SERVER
 from linkerd_stack.render.values import map_at
@@ -107,7 +108,12 @@ class LiveEndpoints:
             return None
         config = replace(self.config, skip_inbound="", skip_outbound="", skip_subnets="")
         identity = map_at(live, ("spec", "meshTLS")).get("identity", "")
-        now = replace(declared, proxy=Proxy.of(identity, live["metadata"].get("annotations", {}), config))
+        ports = {
+            each["port"]: each.get("name")
+            for each in live["spec"].get("ports", ())
+            if each.get("protocol", "TCP") == "TCP" and each.get("name") != PROXY_PORT_NAME
+        }
+        now = replace(declared, ports=ports, proxy=Proxy.of(identity, live["metadata"].get("annotations", {}), config))
         return PodGroup(name, now, now)
 
 

@@ -293,3 +293,34 @@ def test_a_users_text_stays_text_in_markdown():
     text = as_markdown([comparison])
     assert [token.type for token in MarkdownIt().parse(text)] == ["heading_open", "inline", "heading_close", "fence"]
     assert "\x1b" not in text
+
+
+def machines_with(*ports, default="all-unauthenticated"):
+    rules = [{"from": ["shop/*"], "ports": [port]} for port in ports if port != 80]
+    group = {"ports": [{"port": port} for port in ports], "traits": {"allow": rules}}
+    groups = [fleet(a="10.9.0.1")["externalWorkloads"][0] | group]
+    return {"externalWorkloads": groups, "namespaces": {"shop": {"inject": True, "defaultInboundPolicy": default}}}
+
+
+@pytest.mark.parametrize("default", ["all-unauthenticated", "deny"])
+def test_removing_a_port_from_machines_opens_it(default):
+    comparison = diff(machines_with(5432, 22, default=default), machines_with(5432, default=default))
+    opens, *meanwhile = said(comparison, "access")
+    assert str(comparison.verdict) == "dangerous"
+    assert opens.startswith("shop/db port 22: opens to anyone once a machine has its new files")
+    assert ["`deny` denies its callers" in each for each in meanwhile] == [True] * (default == "deny")
+
+
+def test_a_port_that_is_added_to_machines_was_open_until_then():
+    (lost,) = said(diff(machines_with(5432, default="deny"), machines_with(5432, 22, default="deny")), "access")
+    assert lost.startswith("shop/db port 22: access is lost by")
+
+
+def test_a_port_of_machines_that_is_open_anyway_changes_no_access():
+    assert said(diff(machines_with(5432, 80), machines_with(5432)), "access") == []
+    assert said(diff(machines_with(5432), machines_with(5432, 80)), "access") == []
+
+
+def test_no_default_policy_reaches_the_undeclared_ports_of_machines():
+    messages = said(diff(machines_with(5432), machines_with(5432, default="deny")), "access")
+    assert messages and not any("shop/db" in each for each in messages)
