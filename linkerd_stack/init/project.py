@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +10,13 @@ from string import Template
 
 from linkerd_stack.findings import Finding, Refused, error, warning
 from linkerd_stack.init.package import NAME, Source, repository_file
-from linkerd_stack.init.workflows import workflows
+from linkerd_stack.init.workflows import other_projects_workflows, workflows
 from linkerd_stack.settings.files import files_in
 from linkerd_stack.settings.stack_file import PROJECT_FILE, stack_files, stack_folder
 from linkerd_stack.versions import DEFAULT_VERSION
 
-_PROGRAM, _REQUIREMENTS, _SCHEMA = "__main__.py", "requirements.txt", "stack.schema.json"
+_PROGRAM, _REQUIREMENTS, _SCHEMA, _IGNORED = "__main__.py", "requirements.txt", "stack.schema.json", ".gitignore"
+_FOR_DEVELOPMENT = re.compile(r"dev(elop(ment)?)?(?![a-z])(?!.*prod)", re.I)
 
 
 @dataclass
@@ -37,6 +39,10 @@ def write_project(folder: Path, stacks: Sequence[str], source: Source) -> Outcom
         elif NAME not in (folder / _REQUIREMENTS).read_text("utf-8", "replace").replace("_", "-"):
             message = f"this file was kept, and lacks the package. Add the line: {source.requirement}"
             outcome.findings.append(warning("missing-requirement", _REQUIREMENTS, message))
+        outcome.findings += other_projects_workflows(folder)
+        if _IGNORED in outcome.kept and b"venv" not in (folder / _IGNORED).read_bytes():
+            message = "this file was kept, and git would commit the virtual environment. Add the line: venv/"
+            outcome.findings.append(warning("venv-not-ignored", _IGNORED, message))
     except OSError as problem:
         message = f"{problem.filename or folder}: {problem.strerror}. Fix that, and run `init` again."
         raise Refused([error("unwritable-file", "", message)]) from None
@@ -63,7 +69,7 @@ def _project_files(source: Source) -> dict[str, str]:
         "teams/platform.yaml": _filled("team"),
         "test_mesh.py": _filled("test"),
         "README.md": _filled("readme"),
-        ".gitignore": "venv/\n__pycache__/\n.pytest_cache/\n",
+        _IGNORED: "venv/\n__pycache__/\n.pytest_cache/\n",
     }
 
 
@@ -72,7 +78,7 @@ def _stack_files(folder: Path, stacks: Sequence[str]) -> dict[str, str]:
     place, existing = stack_folder(read), stack_files(folder, read)
     for name in stacks:
         text = _filled("stack", name=json.dumps(name), schema=Path(os.path.relpath(_SCHEMA, place)).as_posix())
-        is_small = name.lower().startswith("dev")
+        is_small = bool(_FOR_DEVELOPMENT.match(name))
         files[existing.get(name, str(place / f"Pulumi.{name}.yaml"))] = text + _filled("small") * is_small
     return files
 

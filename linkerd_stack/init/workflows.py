@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from linkerd_stack.findings import Refused, error
+from linkerd_stack.findings import Finding, Refused, error, warning
 from linkerd_stack.init.package import repository_file
 
 FILES = (
@@ -23,6 +23,25 @@ def workflows(project: Path) -> dict[str, str]:
     if "${{" in folder:
         raise Refused([error("invalid-value", "", "GitHub would run the ${{ in this folder's name; choose another.")])
     return {os.path.relpath(top / _renamed(path), project): _fitted(repository_file(path), folder) for path in FILES}
+
+
+def other_projects_workflows(project: Path) -> list[Finding]:
+    """They stay as they are when a project moves, or when a repository gets a second one."""
+    others = [
+        os.path.normpath(project / path)
+        for path, text in workflows(project).items()
+        if (wanted := _folders(text)) and (found := _folders((project / path).read_text("utf-8", "replace")))
+        if wanted.isdisjoint(found)
+    ]
+    message = (
+        f"no workflow checks or deploys this project, because these files are for another folder: {', '.join(others)}. "
+        "If the project has moved, correct their `working-directory`. For a second project, copy them first."
+    )
+    return [warning("workflows-elsewhere", "", message)] if others else []
+
+
+def _folders(text: str) -> set[str]:
+    return {os.path.normpath(each.strip("\"' ")) for each in re.findall(r"working-directory: ([^$\r\n]+)$", text, re.M)}
 
 
 def _renamed(text: str) -> str:

@@ -137,3 +137,28 @@ def test_from_a_git_url_the_project_names_the_same_commit(tmp_path):
     assert requirement("project") == f"linkerd-stack @ git+file://localhost{CHECKOUT}@{commit}"
     pip_install(requirement("project"), again := tmp_path / "again")
     assert "2 passed" in run(again, "pytest", "-q", cwd="project")
+
+
+@pytest.mark.parametrize("name", ["dev", "Dev2", "dev-eu", "development", "devops", "devices-eu", "dev-to-prod"])
+def test_only_a_stack_for_development_is_small_and_unprotected(name):
+    init("--source", URL, "-s", name)
+    config = yaml.safe_load(Path(f"Pulumi.{name}.yaml").read_text())["config"]
+    assert ("linkerd:protect" in config) == (name in ("dev", "Dev2", "dev-eu", "development"))
+
+
+def test_it_says_so_if_the_workflows_are_those_of_another_folder():
+    Path(".git").mkdir()
+    assert init("first é", "--source", URL)["codes"] == []
+    assert init("second", "--source", URL)["codes"] == ["workflows-elsewhere"]
+    assert init("first é", "--source", URL)["codes"] == []
+
+
+def test_it_says_so_if_git_would_commit_the_virtual_environment():
+    Path(".gitignore").write_text("node_modules\n")
+    assert init("--source", URL)["codes"] == ["venv-not-ignored"]
+
+
+def test_a_team_may_end_its_file_with_yml():
+    init("--source", URL, "-s", "dev")
+    Path("teams/shop.yml").write_text("- {name: web}\n")
+    assert "teams/shop.yml:1: error" in CliRunner().invoke(main, ["check"]).output
