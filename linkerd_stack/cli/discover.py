@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from linkerd_stack.cli.report import finish
 from linkerd_stack.findings import Finding, Refused, error, warning
 from linkerd_stack.settings import MeshSettings
 from linkerd_stack.settings.files import LoadedFile, listing, load_file
-from linkerd_stack.settings.stack_file import stack_files
+from linkerd_stack.settings.stack_file import PROJECT_FILE, stack_files
 
 if TYPE_CHECKING:
     from linkerd_stack.operations.stack import Stack
@@ -63,13 +64,19 @@ def discover(
     """Write the workloads and their rules, from manifests or from what runs."""
     if more_paths and not paths:
         raise click.UsageError(f"to read manifests, write --from {more_paths[0]}.")
+    paths = (*paths, *more_paths)
+    if write and not config_file and (project := _project_around(write)):
+        # The result must fit the stacks that read the file.
+        paths = tuple(each if each == "-" else os.path.relpath(each, project) for each in paths)
+        write = os.path.relpath(write, project)
+        click.get_current_context().with_resource(chdir(project))
     try:
         file = _file_to_extend(write) if write else None
         stacks = len(stack_files(Path(), read_project))
         has_stack = stack or config_file or not paths or stacks == 1 or (write and stacks)
         chosen = _stack(stack, config_file, file) if has_stack else None
         flag = stack if stacks > 1 else None
-        _run([*paths, *more_paths], namespaces, file, chosen, flag, reads_traffic=not no_traffic, as_json=as_json)
+        _run(list(paths), namespaces, file, chosen, flag, reads_traffic=not no_traffic, as_json=as_json)
     except Refused as refused:
         if as_json:
             finish(refused.findings, as_json)
@@ -110,6 +117,8 @@ def _run(
     if file and stack and not any(_is_same(file.path, each.path) for each in settings.workloads_file):
         message = f"the stack {stack.name} does not read {file.path}. Add it to linkerd:workloadsFile."
         findings.append(warning("file-not-used", "", message))
+    if file and stack:
+        findings += map(stack.file.locate, discovery.news_elsewhere(source, settings, found))
     told = list(steps.Steps(settings, source.is_live, _home_of_settings(stack), stack_flag, context).after(found))
     is_changed = _save(file, workloads_file.extended(file, drafts)) if file else False
     if as_json:
@@ -123,6 +132,13 @@ def _run(
     for finding in findings:
         click.secho(str(finding), fg="yellow", err=True)
     click.echo("".join(f"\n{each}\n" for each in told), err=True, nl=False)
+
+
+def _project_around(file: str) -> Path | None:
+    """None if the command runs in a project already."""
+    if Path(PROJECT_FILE).exists() or any(Path().glob("Pulumi.*.y*ml")):
+        return None
+    return next((each for each in Path(file).resolve().parents if (each / PROJECT_FILE).is_file()), None)
 
 
 def _home_of_settings(stack: "Stack | None") -> str:

@@ -23,9 +23,13 @@ class CallerNames:
                 self._holders[identity].append(name)
             self._with_machines |= {each.member.namespace} if each.member.is_machines else set()
 
+    def holders(self, identity: str) -> list[str]:
+        """The declared workloads that have it."""
+        return self._holders.get(identity, [])
+
     def of_identity(self, identity: str) -> Any:
         """The plainest name that stands for exactly this identity."""
-        holders, directory = self._holders.get(identity, []), self._declared.directory
+        holders, directory = self.holders(identity), self._declared.directory
         only = directory.by_name[holders[0]] if len(holders) == 1 else None
         if only and only.meshed and directory.identities(only.member) == (identity,):
             return holders[0]

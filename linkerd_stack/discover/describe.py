@@ -138,7 +138,7 @@ def _protocol(app: Application, number: int, exposed: list[tuple[Object, Object]
     name = app.endpoint.ports.get(number)
     for port, annotations in opaque:
         listed = annotations.get(names.OPAQUE_PORTS, "")
-        if is_listed(port, listed) or name in listed.split(","):
+        if is_listed(port, listed) or name in listed.replace(" ", "").split(","):
             return "opaque"
     hints = {_APP_PROTOCOLS.get(port["appProtocol"].lower()) for _, port in exposed if port.get("appProtocol")}
     is_named_grpc = any(_GRPC_NAME.fullmatch(each or "") for each in (name, *(port.get("name") for _, port in exposed)))

@@ -16,7 +16,8 @@ from linkerd_stack.findings import Finding, warning
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.names import INBOUND_POLICY
 from linkerd_stack.settings import MeshSettings
-from linkerd_stack.settings.declared import all_workloads
+from linkerd_stack.settings.declared import all_workloads, located_in_files
+from linkerd_stack.settings.workloads import Workload
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def discover(source: Source, settings: MeshSettings, written: Sequence[Object] |
     declared = {f"{each.namespace}/{each.name}": each for each in all_workloads(settings).values()}
     if written is None:
         known = (declared[name] for name in dict.fromkeys(app.name for app in wanted) if name in declared)
-        written = [each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in known]
+        written = list(map(_entry, known))
     found = Discovery({name_of(each): Draft.of_written(each) for each in written})
     reviewer = Reviewer(settings, [each for name, each in declared.items() if name not in found.drafts])
     apps = {app.name: app for app in _declarable(wanted, found) if app.name in found.drafts or app.name not in declared}
@@ -83,11 +84,30 @@ def discover(source: Source, settings: MeshSettings, written: Sequence[Object] |
             return draft
 
         _change_each(found, apps, reviewer, add_rules)
-        found.findings += observed.idle_jobs()
+        found.findings += [*observed.idle_jobs(), *observed.shared_identities()]
         found.with_unmeshed_callers = observed.with_unmeshed_callers
         found.can_deny = _can_deny(wanted, found.drafts, source.config)
     found.without_proxy = [name for name, app in apps.items() if app.endpoint.why_no_proxy.startswith("neither")]
     return found
+
+
+def news_elsewhere(source: Source, settings: MeshSettings, found: Discovery) -> Iterator[Finding]:
+    """For the workloads that the stack declares outside the file, and that would gain something."""
+    declared = {f"{each.namespace}/{each.name}": (path, each) for path, each in all_workloads(settings).items()}
+    others = [name for name, (_, each) in declared.items() if each.namespace in source.namespaces]
+    others = [name for name in others if name not in found.drafts]
+    drafts = discover(source, settings).drafts if others else {}
+    for name in others:
+        path, workload = declared[name]
+        if name in drafts and drafts[name].entry != _entry(workload):
+            message = f"{name} has new callers, ports or other facts, which were not added because it is declared here."
+            advice = "Run `discover` with --write and this file" if path.startswith("workloadsFile") else None
+            finding = warning("declared-elsewhere", path, f"{message} {advice or 'To see them, leave out --write'}.")
+            yield located_in_files(settings, finding)
+
+
+def _entry(workload: Workload) -> Object:
+    return workload.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
 def _can_deny(apps: Sequence[Application], drafts: dict[str, Draft], config: MeshConfig) -> set[str]:

@@ -12,6 +12,7 @@ from linkerd_stack.access.losses import is_only_probes
 from linkerd_stack.access.policies import Policies
 from linkerd_stack.access.reach import gate_of
 from linkerd_stack.access.traffic import Flow, PodTraffic, Unreadable, combined, total, volume
+from linkerd_stack.checks.changes.objections import listed
 from linkerd_stack.discover.applications import Application, Applications
 from linkerd_stack.discover.callers import CallerNames
 from linkerd_stack.discover.describe import port_reference
@@ -38,6 +39,7 @@ class Observed:
             if app.reference.kind == "CronJob" and app.namespace.name != declared.settings.control_plane.namespace
         }
         self._shortest = timedelta.max
+        self._added = set[str]()
         self.with_unmeshed_callers = set[str]()
         """Namespaces."""
 
@@ -65,6 +67,12 @@ class Observed:
         for name in self._idle(self._shortest) if self._shortest < timedelta.max else ():
             message = f"the CronJob {name} has not run in the time that the counts cover, so a rule may lack it."
             yield warning("job-not-seen", "", f"{message} Run it once, and then `discover` again.")
+
+    def shared_identities(self) -> Iterator[Finding]:
+        """Ask after all rules are added."""
+        for sharers in sorted(each for each in map(self._names.holders, self._added) if len(each) > 1):
+            message = f"{listed(sharers)} share a service account, so each may call all that the others may."
+            yield warning("shared-identity", "", f"{message} For least privilege, give each its own account.")
 
     def _idle(self, window: timedelta) -> list[str]:
         return [name for name, last in self._last_runs.items() if datetime.now(UTC) - last > window]
@@ -153,21 +161,21 @@ class Observed:
                 missing[route].append(flow)
         assert port
         for route, lacking in missing.items():
-            callers = self._callers(lacking, window)
             scope: Object = {"routes": [route]} if route else {"ports": [port_reference(port)]}
             if not all(each.get("audit") for each in rules.values()):
                 for flow in lacking:
                     message = f"{flow.identity} has called port {number} of {app.name}, and no rule names it."
                     yield warning("caller-not-added", "", f"{message} Its rules are enforced, so it was not added.")
             elif alike := [index for index, rule in rules.items() if scope.items() <= rule.items()]:
-                draft.add_callers(alike[0], callers)
+                draft.add_callers(alike[0], self._callers(lacking, window))
             else:
-                draft.add_rule(scope, callers, "", audit=True)
+                draft.add_rule(scope, self._callers(lacking, window), "", audit=True)
 
     def _callers(self, flows: list[Flow], window: timedelta) -> Callers:
         by_identity: dict[str, list[Flow]] = defaultdict(list)
         for each in flows:
             by_identity[each.identity or ""].append(each)
+        self._added |= by_identity.keys()
         return [(self._names.of_identity(key), volume(total(own), window)) for key, own in by_identity.items() if key]
 
 

@@ -45,13 +45,13 @@ class Steps:
             )
             if found.can_deny:
                 yield (
-                    f"To close all other ports in that same update, put this in {self.file}. Afterwards, run "
-                    f"`{self._restart}`.{self._namespaces(found.can_deny, defaultInboundPolicy='deny')}"
+                    f"To close all other ports in that same update, put this in {self.file}{self._keep}. Afterwards, "
+                    f"run `{self._restart}`.{self._namespaces(found.can_deny, defaultInboundPolicy='deny')}"
                 )
 
     def _to_mesh(self, homes: set[str]) -> str:
         return (
-            f"Some workloads get no proxy. To mesh them, put this in {self.file}:"
+            f"Some workloads get no proxy. To mesh them, put this in {self.file}{self._keep}:"
             f"{self._namespaces(homes, inject='true')}\n"
             "Then run these commands. The last one clears the counts of calls that were made before every pod had "
             f"its proxy.\n  {self._up}\n  {self._restart}\n  {self._restart_all(homes)}\n"
@@ -83,6 +83,10 @@ class Steps:
             keys = ({"inject": "true"} if declared and declared.inject == "enabled" else {}) | wanted
             lines.append(f"    {flow_text(name)}: {{{', '.join(f'{key}: {value}' for key, value in keys.items())}}}")
         return "".join(f"\n{each}" for each in lines)
+
+    @property
+    def _keep(self) -> str:
+        return ", and keep the other namespaces and keys that it has" if self.settings.namespaces else ""
 
     @property
     def _up(self) -> str:

@@ -30,6 +30,9 @@ def entries_in(file: LoadedFile) -> list[Object]:
     """None in a file that is empty or has only comments. Raises Refused if it is not a workloads file."""
     if (entries := read_yaml(file).data) is None:
         return []
+    if isinstance(entries, dict) and "config" in entries:
+        message = "this file holds settings. --write needs a file with a list of workloads, such as teams/shop.yaml."
+        raise Refused([Finding("cannot-edit", "error", "", message, file.path)])
     if findings := read_workloads_file(file).findings:
         raise Refused(findings)
     if twice := [name for name, count in Counter(map(name_of, entries)).items() if count > 1]:

@@ -186,3 +186,10 @@ def test_it_says_what_to_delete_only_once_the_stacks_policies_are_in_place(site)
     for each in commands:
         site.cluster.kubectl(*shlex.split(each))
     assert site.discover()["cart"] == rules and "kubectl" not in site.said
+
+
+def test_a_caller_whose_account_others_have_too_is_pointed_out(site):
+    site.create(application("shop/twin", meshed=None, service_account="web")[1])
+    site.calls("cart", "web")
+    assert site.discover()["cart"] == audit({"serviceAccount": "shop/web"})
+    assert "shop/twin, shop/web share a service account" in site.said

@@ -92,6 +92,7 @@ def test_ports_come_from_containers_services_and_probes(project):
         ("api", "http", {}, "HTTP/1"),
         ("api", None, {"readinessProbe": {"httpGet": {"port": 9000, "scheme": "HTTPS"}}}, "TLS"),
         ("grpc", None, {"annotations": {"config.linkerd.io/opaque-ports": 9000}}, "opaque"),
+        ("db", None, {"annotations": {"config.linkerd.io/opaque-ports": "25, db"}}, "opaque"),
     ],
 )
 def test_a_protocol_is_written_only_where_the_hints_agree(project, name, app_protocol, more, protocol):

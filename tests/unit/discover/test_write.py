@@ -100,3 +100,41 @@ def test_each_team_of_a_new_project_gets_a_file(project):
         assert (result.exit_code, result.stderr) == (0, "")
     assert [len(yaml.safe_load(Path(f"teams/{team}.yaml").read_text())) for team in ("shop", "edge")] == [2, 1]
     assert project.run("check").exit_code == 0
+
+
+def two_teams():
+    Path("Pulumi.yaml").write_text("name: linkerd\nruntime: python\n")
+    Path("Pulumi.dev.yaml").write_text("config:\n  linkerd:workloadsFile: [workloads.yaml, shop.yaml]\n")
+    Path("shop.yaml").write_text("# Ours.\n- {name: web, namespace: shop}\n")
+    Path("apps.yaml").write_text(yaml.safe_dump_all(APPS))
+
+
+def test_what_is_new_for_a_workload_in_another_file_is_not_passed_over(project):
+    two_teams()
+    said = project.run("discover", "--from", "apps.yaml", "--write", "workloads.yaml").stderr
+    assert "shop.yaml:2: warning" in said and "shop/web has new callers, ports" in said
+    for file in ("shop.yaml", "workloads.yaml"):
+        assert "warning" not in project.run("discover", "--from", "apps.yaml", "--write", file).stderr
+
+
+def test_from_outside_a_project_the_file_still_fits_it(project):
+    two_teams()
+    Path("mesh").mkdir()
+    for name in ("Pulumi.yaml", "Pulumi.dev.yaml", "shop.yaml"):
+        Path(name).rename(f"mesh/{name}")
+    assert project.run("discover", "--from", "apps.yaml", "--write", "mesh/workloads.yaml").exit_code == 0
+    assert [each["name"] for each in yaml.safe_load(Path("mesh/workloads.yaml").read_text())] == ["cart"]
+    assert project.run("check", "-C", "mesh").exit_code == 0
+
+
+def test_a_file_of_settings_is_named_as_the_wrong_one_to_write_to(project):
+    two_teams()
+    before = Path("Pulumi.dev.yaml").read_text()
+    done = project.run("discover", "--from", "apps.yaml", "--write", "Pulumi.dev.yaml")
+    assert done.exit_code == 1 and "--write needs a file with a list of workloads" in done.stderr
+    assert Path("Pulumi.dev.yaml").read_text() == before
+
+
+def test_the_printed_namespaces_are_not_to_replace_those_that_the_stack_has(project):
+    project.discover(*application("edge/gateway", meshed=None))
+    assert "keep the other namespaces and keys that it has:\n  linkerd:namespaces:\n    edge:" in project.said
