@@ -36,12 +36,21 @@ class LinkedCaller:
 
 
 @dataclass(frozen=True)
+class GatewayMove:
+    what: str
+    is_certain: bool = True
+    """False if it depends on the callers' addresses, which no counter shows."""
+
+
+@dataclass(frozen=True)
 class ExportChange:
     namespace: str
     service: str
     selector: Mapping[str, str]
     before: set[ExportMode]
     after: set[ExportMode]
+    move: GatewayMove | None = None
+    """Set if the export stays, and only the way to it is lost."""
 
 
 class ClusterFacts(Protocol):

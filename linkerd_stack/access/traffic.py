@@ -39,8 +39,12 @@ class PodTraffic:
     """
     destinations: frozenset[tuple[str, int]] = frozenset()
     """Each address and port with no identity that it has lately connected to. Prometheus does not give these."""
-    services: frozenset[str] = frozenset()
-    """Each Service that it has lately connected to, as namespace/name. Prometheus does not give these either."""
+    service_ports: frozenset[tuple[str, int]] = frozenset()
+    """Each Service, as namespace/name, and port that it has lately connected to. Nor does Prometheus give these."""
+
+    @property
+    def services(self) -> set[str]:
+        return {service for service, _ in self.service_ports}
 
     def clashes(self, port: int, declared: str | None) -> list[str]:
         """What the port has carried that would fail if its Server had this `proxyProtocol`."""

@@ -1,6 +1,6 @@
 """Which of the calls that proxies have seen may have come by an export that an update ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from linkerd_stack.access.change import AccessChange, ExportChange
@@ -17,8 +17,8 @@ class CutOff:
     is_certain: bool
 
 
-def calls_cut_off(change: AccessChange) -> Iterator[CutOff]:
-    for each in change.update.exports:
+def calls_cut_off(change: AccessChange, exports: Iterable[ExportChange]) -> Iterator[CutOff]:
+    for each in exports:
         for mode in sorted(each.before - each.after):
             if dependents := list(change.cluster.linked.dependents(each.namespace, each.service, mode)):
                 yield from _of_one_export(change, each, mode, dependents)

@@ -35,7 +35,8 @@ def _exports(old: LinkedAccess, new: LinkedAccess) -> Iterator[Reason]:
         side, place = new if is_new else old, f"Service {namespace}/{service}"
         name = mirror_name(service, mode, side.declared.settings.multicluster.name or "<name>")
         if is_new and mode == "federated":
-            yield Reason(DISRUPTIVE, "access", f"{place} joins {name}, and takes a share of its requests at once")
+            message = f"{place} joins {name}, and takes a share of its requests at once"
+            yield Reason(DISRUPTIVE, "access", f"{message}. `pulumi preview` refuses this if it would deny a caller")
         elif is_new:
             yield Reason(SAFE, "access", f"{place} is exported ({mode}) as {name}")
         elif mode == "federated":

@@ -26,9 +26,11 @@ def reasons(before: MeshSettings, after: MeshSettings) -> Iterator[Reason]:
         yield Reason(DANGEROUS, "links", message)
     if was.api_server != now.api_server:
         yield Reason(DISRUPTIVE, "links", f"each linked cluster's next update takes the new address, and {_RELOAD}")
-    if was.gateway.enabled and now.gateway.enabled and was.gateway != now.gateway:
+    ways = [(each.multicluster.gateway, each.proxy.ports.inbound, each.proxy.ports.admin) for each in (before, after)]
+    if was.gateway.enabled and now.gateway.enabled and ways[0] != ways[1]:
         message = (
-            "the way to the gateway changes. Linked clusters use the old address and ports until their next update"
+            "the way to the gateway changes. Linked clusters use the old address and ports until their next update. "
+            "`pulumi preview` refuses to close those while the gateway has traffic"
         )
         yield Reason(DANGEROUS, "links", message)
 
@@ -40,7 +42,9 @@ def _of_one_link(old: Link, new: Link) -> Iterator[Reason]:
         yield Reason(DANGEROUS, "links", f"{message}. `pulumi preview` refuses this while a mirror has traffic")
     elif new.mirror and not old.mirror:
         message = f"the exports of {name} are mirrored, and federated Services start to send requests there"
-        yield Reason(DISRUPTIVE, "links", message)
+        yield Reason(
+            DISRUPTIVE, "links", f"{message}. `pulumi preview` refuses this if {name} would deny their callers"
+        )
     elif new.mirror and old.stack != new.stack:
         yield Reason(DISRUPTIVE, "links", f"the credentials for {name} have a new source. A change in them {_RELOAD}")
     if revoked := [token for token in old.tokens if token not in new.tokens]:

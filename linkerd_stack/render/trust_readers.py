@@ -1,4 +1,4 @@
-"""What a linked cluster may read beyond the chart's role, so that its guards can see what is trusted here. No key."""
+"""What a linked cluster may read beyond the chart's role, so that its guards see what is trusted and admitted here."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,13 @@ _IN_THE_CONTROL_PLANE = [
     {"apiGroups": ["apps"], "resources": ["deployments"], "resourceNames": ["linkerd-identity"], "verbs": ["get"]},
     {"apiGroups": ["cert-manager.io"], "resources": ["certificaterequests"], "verbs": ["list"]},
 ]
-_EVERYWHERE = [{"apiGroups": ["workload.linkerd.io"], "resources": ["externalworkloads"], "verbs": ["list"]}]
+_POLICIES = ["authorizationpolicies", "meshtlsauthentications", "networkauthentications", "serverauthorizations"]
+_EVERYWHERE = [
+    {"apiGroups": ["workload.linkerd.io"], "resources": ["externalworkloads"], "verbs": ["list"]},
+    # Whom the members of a federated Service admit.
+    {"apiGroups": ["policy.linkerd.io"], "resources": [*_POLICIES, "httproutes"], "verbs": ["list"]},
+    {"apiGroups": ["gateway.networking.k8s.io"], "resources": ["httproutes", "grpcroutes"], "verbs": ["list"]},
+]
 
 
 def trust_readers(accounts: Sequence[str], namespace: str, control_plane_namespace: str) -> dict[str, Object]:

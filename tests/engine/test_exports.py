@@ -237,6 +237,33 @@ def test_what_cannot_be_exported_is_refused(pair):
 
 
 @pytest.mark.slow
+def test_the_way_to_a_gateway_that_is_called_stays(pair):
+    on_nodes = {"enabled": True, "serviceType": "NodePort", "addresses": [pair.east.addresses.gateway]}
+    pair.east_stack.change({"multicluster": {"gateway": on_nodes}})
+    said = refusal(pair.east_stack)
+    assert "[gateway-in-use]" in said and "the gateway -> till-east" in said
+
+
+@pytest.mark.slow
+def test_a_new_member_of_a_federation_must_admit_its_callers(pair):
+    def join(*callers):
+        cart = {"export": "federated", "allow": [{"from": list(callers)}]}
+        pair.west_stack.change({"workloads": workloads(WEST | {"cart": cart})})
+
+    label = ("label", "service", "cart", "--namespace=shop")
+    pair.east.kubectl(*label, "mirror.linkerd.io/federated=member")
+    answers(pair.west, "shop/web", "cart-federated", 200)
+    join("shop/catalog")
+    said = refusal(pair.west_stack)
+    join("shop/*")
+    pair.west_stack.preview()
+    pair.east.kubectl(*label, "mirror.linkerd.io/federated-")
+    assert "[federation-denies]" in said and "shop/web -> shop/cart-federated port 8080" in said
+    assert "[federation-unconfirmed]" in said and "shop/stock of east -> shop/cart-federated" in said
+    assert "shop/cart -> " not in said
+
+
+@pytest.mark.slow
 def test_a_split_can_send_requests_to_a_mirror(pair):
     split = {"split": {"catalog": 0, "catalog-east": 1}}
     pair.west_stack.change({"workloads": workloads(WEST | {"catalog": WEST["catalog"] | split})})

@@ -11,6 +11,7 @@ from linkerd_stack.settings import MeshSettings
 if TYPE_CHECKING:
     from linkerd_stack.access.change import AccessChange
     from linkerd_stack.checks.changes.fleet import ReadyMachine
+    from linkerd_stack.cluster.live.federations import Federations
     from linkerd_stack.cluster.live.gateway_api import GatewayApi
     from linkerd_stack.cluster.live.link_use import LinkUse
     from linkerd_stack.cluster.live.linked_meshes import LinkedMeshes
@@ -41,6 +42,7 @@ class Change:
     gateway_api: "GatewayApi | None" = None
     linked: "LinkedMeshes | None" = None
     link_use: "LinkUse | None" = None
+    federations: "Federations | None" = None
     releases_elsewhere: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """By a part's setting: the namespace and name of its Helm release in the cluster, if the settings name another."""
     offers: "Mapping[str, Offer]" = field(default_factory=dict)

@@ -12,6 +12,7 @@ from linkerd_stack.checks.guards import (
     dropped_rules,
     egress,
     exports,
+    federations,
     gateway_api,
     identity_names,
     ingress,
@@ -59,6 +60,7 @@ GUARDS = (
     egress.GUARD,
     links.GUARD,
     exports.GUARD,
+    federations.GUARD,
 )
 
 CODES = tuple(code for guard in GUARDS for code in guard.codes)

@@ -20,11 +20,14 @@ _UNCONFIRMED = (
     "A proxy counts callers by identity, which names no cluster and no Service. Look in the calling cluster whether "
     "anything still calls that name."
 )
+_MOVED = "Move those callers to another export first, or choose a quiet time and update each linked stack right after."
+_NARROWED = "No proxy counts addresses. Make sure that the ranges cover those from which the other clusters connect."
 
 
 def _objections(change: Change) -> Iterator[Objection]:
     if change.access and change.access.update.exports:
         yield from _withdrawals(change.access)
+        yield from _gateway_moves(change.access)
     if change.access and change.cluster:
         yield from _wrong_identities(change, change.access)
         yield from _overlaps(change, change.access)
@@ -33,7 +36,7 @@ def _objections(change: Change) -> Iterator[Objection]:
 def _withdrawals(access: "AccessChange") -> Iterator[Objection]:
     from linkerd_stack.access.withdrawals import calls_cut_off
 
-    calls = list(calls_cut_off(access))
+    calls = list(calls_cut_off(access, (each for each in access.update.exports if not each.move)))
     for code, is_certain, verb, advice in (
         ("export-in-use", True, "would", _IN_USE),
         ("export-unconfirmed", False, "may", _UNCONFIRMED),
@@ -43,6 +46,23 @@ def _withdrawals(access: "AccessChange") -> Iterator[Objection]:
                 f"this ends an export, and {verb} cut off its callers:{lines(each.text for each in found)}{advice}"
             )
             yield Objection.about(code, "workloads", (each.export for each in found), message)
+
+
+def _gateway_moves(access: "AccessChange") -> Iterator[Objection]:
+    from linkerd_stack.access.withdrawals import calls_cut_off
+
+    behind = [each for each in access.update.exports if each.move]
+    if not (calls := list(calls_cut_off(access, behind))) or not (move := behind[0].move):
+        return
+    is_certain = move.is_certain and any(each.is_certain for each in calls)
+    until, advice = (" until their own cluster's next `pulumi up`", _MOVED) if move.is_certain else ("", _NARROWED)
+    message = (
+        f"this {move.what}, so these calls {'would' if is_certain else 'may'} fail{until}:"
+        f"{lines(each.text for each in calls)}{advice}"
+    )
+    yield Objection(
+        "gateway-in-use" if is_certain else "gateway-unconfirmed", "multicluster.gateway", move.what, message
+    )
 
 
 def _wrong_identities(change: Change, access: "AccessChange") -> Iterator[Objection]:
@@ -81,6 +101,13 @@ def _overlaps(change: Change, access: "AccessChange") -> Iterator[Objection]:
 
 GUARD = Guard(
     _objections,
-    ("export-in-use", "export-unconfirmed", "link-identities-differ", "pod-networks-overlap"),
+    (
+        "export-in-use",
+        "export-unconfirmed",
+        "gateway-in-use",
+        "gateway-unconfirmed",
+        "link-identities-differ",
+        "pod-networks-overlap",
+    ),
     of_workloads=True,
 )

@@ -3,17 +3,14 @@
 from linkerd_stack.access.change import AccessChange, ExportChange, Update
 from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import MeshConfig
-from linkerd_stack.cluster.client.paths import api_path
 from linkerd_stack.cluster.live.endpoints import LiveEndpoints
 from linkerd_stack.cluster.live.fields import others_annotations, patchable_at
+from linkerd_stack.cluster.live.gateway import lost_with_the_gateway
 from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.cluster.live.survey import DeclaredWorkloads
-from linkerd_stack.render.objects import Reference
-from linkerd_stack.render.parts.multicluster import GATEWAY
-from linkerd_stack.render.traits.exports import LABELS, modes_in
+from linkerd_stack.render.traits.exports import modes_in
 from linkerd_stack.render.values import map_at
-from linkerd_stack.settings import MeshSettings
 
 
 def access_change(
@@ -32,18 +29,8 @@ def access_change(
         elif (before := modes_in(patchable_at(found))) != (after := modes_in(annotations)):
             selector = map_at(cluster.find(target.reference), ("spec", "selector"))
             exports.append(ExportChange(target.namespace, target.name, selector, before, after))
-    exports += _lost_with_the_gateway(cluster, workloads.settings) if sets_the_mesh else []
+    exports += lost_with_the_gateway(cluster, workloads.settings) if sets_the_mesh else []
     writes = [write.manifest for write in survey.writes]
     config = declared.config if sets_the_mesh else running
     update = Update(config, writes, survey.removals, namespaces, templates, exports)
     return AccessChange(LiveEndpoints(cluster, declared, running), update, declared)
-
-
-def _lost_with_the_gateway(cluster: ClusterSnapshot, settings: MeshSettings) -> list[ExportChange]:
-    """Whoever has labelled them."""
-    own = settings.multicluster
-    if not own.enabled or own.gateway.enabled or not cluster.get(api_path("v1", "services", own.namespace, GATEWAY)):
-        return []
-    services = cluster.objects("v1", "Service", labelSelector="=".join(LABELS["gateway"]))
-    places = ((Reference.to(each), map_at(each, ("spec", "selector"))) for each in services)
-    return [ExportChange(each.namespace, each.name, selector, {"gateway"}, set()) for each, selector in places]

@@ -43,6 +43,11 @@ _NARROW_LISTS = 8
 """After this many lists of some of a namespace's pods, one list of all of them is cheaper."""
 
 
+def policy_objects(cluster: ClusterSnapshot) -> list[Object]:
+    listed = for_each(lambda kind: cluster.objects_in_any_version(*kind), _POLICY_KINDS)
+    return [each for objects in listed for each in objects]
+
+
 class LiveEndpoints:
     """The `ClusterFacts` of the model. `config` is that of the running control plane."""
 
@@ -53,8 +58,7 @@ class LiveEndpoints:
 
     @cached_property
     def policy_objects(self) -> list[Object]:
-        listed = for_each(lambda kind: self._cluster.objects_in_any_version(*kind), _POLICY_KINDS)
-        return [each for objects in listed for each in objects]
+        return policy_objects(self._cluster)
 
     def groups(self, namespace: str, labels: Mapping[str, str] | None = None, account: str = "") -> list[PodGroup]:
         if namespace not in self._namespaces:

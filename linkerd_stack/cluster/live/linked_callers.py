@@ -12,10 +12,10 @@ from linkerd_stack.cluster.client.errors import ClusterError
 from linkerd_stack.cluster.client.parallel import for_each
 from linkerd_stack.cluster.client.paths import api_path
 from linkerd_stack.cluster.live.fields import annotations_at
-from linkerd_stack.cluster.live.links import LiveLink, live_links
+from linkerd_stack.cluster.live.links import LiveLink, live_links, remote_members
 from linkerd_stack.cluster.live.pods import MESHED
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
-from linkerd_stack.render.links import LOCAL_MEMBER, REMOTE_MEMBERS
+from linkerd_stack.render.links import LOCAL_MEMBER
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.traits.exports import mirror_name
 from linkerd_stack.settings.traits import ExportMode
@@ -90,8 +90,8 @@ class LinkedClusters:
     def _has_others(self, federated: Object, home: str | None) -> bool:
         """Whether a federated Service of the cluster `home` has a member with a ready pod in a linked cluster."""
         notes, namespace = annotations_at(federated), federated["metadata"]["namespace"]
-        members = [each.split("@") for each in notes.get(REMOTE_MEMBERS, "").split(",") if "@" in each]
-        members += [[notes[LOCAL_MEMBER], home]] if home and LOCAL_MEMBER in notes else []
+        members = remote_members(federated)
+        members += [(notes[LOCAL_MEMBER], home)] if home and LOCAL_MEMBER in notes else []
         by_name = {link.name: link for link in self.links}
         return any(self._serves(by_name[cluster], namespace, name) for name, cluster in members if cluster in by_name)
 

@@ -125,6 +125,12 @@ class Mirror:
         return annotations_at(self.service).get(LOCAL_MEMBER)
 
 
+def remote_members(federated: Object) -> list[tuple[str, str]]:
+    """Each Service with its cluster."""
+    members = (each.partition("@") for each in annotations_at(federated).get(REMOTE_MEMBERS, "").split(","))
+    return [(name, cluster) for name, _, cluster in members if cluster]
+
+
 def mirrors_of(cluster: ClusterSnapshot, name: str) -> Iterator[Mirror]:
     for service in cluster.list(api_path("v1", "services"), whole=False, labelSelector=f"{MIRROR_LABEL}=true"):
         members = list(filter(None, annotations_at(service).get(REMOTE_MEMBERS, "").split(",")))

@@ -11,12 +11,11 @@ from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.findings import Finding, error
 from linkerd_stack.render.links import Offer, OfferedGateway, account_name
 from linkerd_stack.render.objects import Object
-from linkerd_stack.render.parts.multicluster import EXTENSION, GATEWAY, MulticlusterPart
+from linkerd_stack.render.parts.multicluster import EXTENSION, GATEWAY, GATEWAY_PORTS, MulticlusterPart
 from linkerd_stack.render.values import value_at
 from linkerd_stack.settings import MeshSettings
 
 _POLL_SECONDS = 1.0
-_PORTS = ("mc-gateway", "mc-probe")
 
 
 def token_secrets(cluster: ClusterSnapshot) -> list[Object]:
@@ -85,7 +84,9 @@ def _gateway(cluster: ClusterSnapshot, part: MulticlusterPart) -> OfferedGateway
     balancers = value_at(service, "status.loadBalancer.ingress", ())
     addresses = own.addresses or sorted(filter(None, (each.get("ip") or each.get("hostname") for each in balancers)))
     key = "nodePort" if own.service_type == "NodePort" else "port"
-    port, probe_port = ({each["name"]: each.get(key) for each in service["spec"]["ports"]}[name] for name in _PORTS)
+    port, probe_port = (
+        {each["name"]: each.get(key) for each in service["spec"]["ports"]}[name] for name in GATEWAY_PORTS
+    )
     # The link's controller resolves each address to IPv4.
     usable = tuple(each for each in addresses if ":" not in each)
     if not (usable and port and probe_port):

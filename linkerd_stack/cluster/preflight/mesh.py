@@ -8,6 +8,7 @@ from linkerd_stack.checks.changes.objections import Objection, judge, stale_entr
 from linkerd_stack.checks.changes.snapshots import RootPems, snapshot_of
 from linkerd_stack.checks.guards import GUARDS
 from linkerd_stack.cluster.live.access import access_change
+from linkerd_stack.cluster.live.federations import Federations
 from linkerd_stack.cluster.live.gateway_api import GatewayApi
 from linkerd_stack.cluster.live.link_use import LinkUse
 from linkerd_stack.cluster.live.mesh import LiveMesh, linked_meshes
@@ -42,6 +43,7 @@ def preflight(
     change = replace(change, releases_elsewhere=releases_elsewhere(cluster, settings))
     change = replace(change, link_use=LinkUse(cluster, settings), offers=offers or {})
     change = replace(change, linked=live.linked if live else linked_meshes(cluster, settings))
+    change = replace(change, federations=Federations(cluster, access, change.offers))
     message = "a trust anchor is not known in this preview, so only `pulumi up` can compare it with the mesh's."
     unchecked = [warning("cluster-not-checked", f"{authority.path}.roots", message) for authority in unknown.values()]
     guards = [guard for guard in GUARDS if not guard.of_machines]
@@ -53,6 +55,7 @@ def workloads_preflight(cluster: ClusterSnapshot, workloads: DeclaredWorkloads) 
     settings = workloads.settings
     access = access_change(cluster, LiveMesh.find(cluster, settings), workloads, sets_the_mesh=False)
     change = Change(settings, snapshot_of(settings), None, None, cluster, None, workloads.survey(cluster), access)
+    change = replace(change, federations=Federations(cluster, access, None))
     return judged(change, [guard for guard in GUARDS if guard.of_workloads])
 
 

@@ -16,6 +16,7 @@ from linkerd_stack.render.objects import Object, Reference, kubernetes_object
 from linkerd_stack.render.parts.control_plane import COMPONENT_LABEL
 from linkerd_stack.render.traits import admission
 from linkerd_stack.render.traits.desired import Desired, patch_order
+from linkerd_stack.render.traits.exports import modes_in
 from linkerd_stack.render.traits.kinds import (
     AUTHORIZATION,
     BUDGET,
@@ -114,6 +115,9 @@ class _Writer:
         for_each(self._write, (created.get(Reference.to(each.manifest), each) for each in self._writes(SERVER, EGRESS)))
         for_each(self._write, self._writes(RATE_LIMIT, BUDGET))
 
+        # A Service that is exported as federated gets requests at once.
+        if self._writes(SERVER) and any("federated" in modes_in(each.annotations) for each in self._found.patches):
+            time.sleep(_SETTLE_SECONDS)
         patches = sorted(self._found.patches, key=lambda patch: patch_order(patch.target))
         for _, step in groupby(patches, key=lambda patch: patch_order(patch.target)):
             for_each(lambda patch: apply_patch(self._cluster, self._found.manager, patch), step)

@@ -19,6 +19,7 @@ from linkerd_stack.settings.releases import Values
 from linkerd_stack.versions import MULTICLUSTER_CHART
 
 GATEWAY = "linkerd-gateway"
+GATEWAY_PORTS = ("mc-gateway", "mc-probe")
 EXTENSION = {"linkerd.io/extension": "multicluster"}
 CONTROLLER_ADMIN_PORT = 9999
 

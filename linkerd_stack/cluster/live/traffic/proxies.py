@@ -23,7 +23,9 @@ SECONDS = 15
 _NO_TRAFFIC = PodTraffic((), timedelta())
 _NEEDED_LINE = re.compile(rf"\n((?:{'|'.join(NEEDED)})\{{(?!direction=\"outbound\").*)")
 _DESTINATION = re.compile(r'\ntcp_open_total\{direction="outbound",peer="dst",.*target_addr="\[?([^"\]]+)]?:(\d+)"(.*)')
-_SERVICE = re.compile(r'\ntcp_open_total\{direction="outbound",peer="dst",authority="([^."]+)\.([^."]+)\.svc\.')
+_SERVICE = re.compile(
+    r'\ntcp_open_total\{direction="outbound",peer="dst",authority="([^."]+)\.([^."]+)\.svc\.[^":]*:(\d+)'
+)
 
 
 def read_proxies(cluster: ClusterSnapshot, pods: Sequence[Object]) -> dict[str, PodTraffic | Unreadable]:
@@ -46,8 +48,8 @@ def destinations_in(metrics: str) -> frozenset[tuple[str, int]]:
     return frozenset((address, int(port)) for address, port, labels in found if 'tls="true"' not in labels)
 
 
-def services_in(metrics: str) -> frozenset[str]:
-    return frozenset(f"{namespace}/{name}" for name, namespace in _SERVICE.findall(f"\n{metrics}"))
+def services_in(metrics: str) -> frozenset[tuple[str, int]]:
+    return frozenset((f"{namespace}/{name}", int(port)) for name, namespace, port in _SERVICE.findall(f"\n{metrics}"))
 
 
 def _read_twice(client: Client, pod: Object) -> PodTraffic | Unreadable:
@@ -74,5 +76,5 @@ def _read(client: Client, pod: Object) -> PodTraffic:
         # A proxy counts the request for its metrics too, so there is always a series.
         if series := list(series_in(metrics := body.decode())):
             inbound = pod_traffic(pod, series, max(datetime.now(UTC) - start, timedelta()))
-            return replace(inbound, destinations=destinations_in(metrics), services=services_in(metrics))
+            return replace(inbound, destinations=destinations_in(metrics), service_ports=services_in(metrics))
     raise ClusterError(f"what port {port} of {place} sent is not a proxy's metrics")
