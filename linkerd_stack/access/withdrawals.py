@@ -42,6 +42,8 @@ def _of_one_export(
     seen = combined(each for each in answers if isinstance(each, PodTraffic))
     # An unmeshed caller cannot use a mirror.
     for flow in (each for each in seen.flows if each.identity):
+        if None in dependents:
+            yield from _from_here(change, export, f"{ended.namespace}/{name}", str(flow.identity))
         for caller, is_certain in _senders(change, str(flow.identity), mode, dependents):
             # With two modes, nothing shows by which of them a direct call came.
             has_other_way = mode != "gateway" and bool(ended.before & ended.after - {"gateway"})
@@ -49,10 +51,23 @@ def _of_one_export(
             yield CutOff(export, text, is_certain and not has_other_way)
 
 
+def _from_here(change: AccessChange, export: str, service: str, identity: str) -> Iterator[CutOff]:
+    """A caller's own proxy shows whether it uses the federated Service, or only the plain one."""
+    if not (account := change.cluster.config.service_account(identity)):
+        return
+    groups = (each for each in change.cluster.groups(account[0], account=account[1]) if each.now and each.now.proxy)
+    call = f"{'/'.join(account)} of this cluster -> {service.partition('/')[2]}"
+    for each in change.cluster.traffic(groups, outbound=True).values():
+        if isinstance(each, Unreadable):
+            yield CutOff(export, f"{call}: its calls are not known: {each.why}", False)
+        elif service in each.services:
+            yield CutOff(export, call, True)
+
+
 def _senders(
     change: AccessChange, identity: str, mode: ExportMode, dependents: list[str | None]
 ) -> Iterator[tuple[str, bool]]:
-    """Who may have sent calls with this identity by that export, and whether nobody else can have."""
+    """Who in another cluster may have called with this identity by that export, and whether nobody else can have."""
     is_gateway = identity == change.declared.directory.gateway
     if is_gateway or mode == "gateway":
         yield from [("the gateway", True)] if is_gateway and mode == "gateway" else ()
@@ -60,7 +75,5 @@ def _senders(
     account = change.cluster.config.service_account(identity)
     who = "/".join(account or (identity,))
     is_here = bool(account and change.cluster.groups(account[0], account=account[1]))
-    if is_here and None in dependents:
-        yield f"{who} of this cluster", False
     for caller in (each for each in change.cluster.linked.callers(identity) if each.cluster in dependents):
         yield caller.described(who), not is_here and not caller.unreadable

@@ -13,6 +13,7 @@ def stop_quietly_on_interrupt() -> None:
 
 
 def _stop(*_: object) -> None:
-    os.write(2, b"Interrupted. Run the command again to go on from here.\n")
+    # Pulumi sends the same signal when one of its own steps has failed.
+    os.write(2, b"Interrupted. Run the command again to go on from here. If an error is shown, fix that first.\n")
     # Not sys.exit, which would wait for the threads that wait for Pulumi. The program has nothing to save.
     os._exit(EXIT_AFTER_OWN_MESSAGE)

@@ -5,11 +5,23 @@ import json
 
 import pytest
 
+from linkerd_stack.access.change import ExportChange
+from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.cluster.client.errors import ClusterError
+from linkerd_stack.cluster.live.link_use import LinkUse
+from linkerd_stack.cluster.live.linked_callers import LinkedClusters
 from linkerd_stack.cluster.live.links import live_link, reach
 from linkerd_stack.cluster.live.offers import unreachable_address
 from linkerd_stack.cluster.writes.unlinking import remove_link
-from linkerd_stack.render.links import CLUSTER_LABEL, LOCAL_MEMBER, MIRROR_LABEL, REMOTE_MEMBERS, SECRET_TYPE, LinkPlace
+from linkerd_stack.render.links import (
+    CLUSTER_LABEL,
+    KNOWN_AS,
+    LOCAL_MEMBER,
+    MIRROR_LABEL,
+    REMOTE_MEMBERS,
+    SECRET_TYPE,
+    LinkPlace,
+)
 from linkerd_stack.render.objects import kubernetes_object
 from linkerd_stack.settings import MeshSettings
 
@@ -46,6 +58,48 @@ def test_unlinking_takes_only_that_clusters_services_and_members(api_cluster, na
         "local-federated": "",
         "three-federated": "three@far-east,three@north",
     }
+
+
+@pytest.mark.parametrize(
+    ("dropped", "leaves", "lost"),
+    [({"east"}, False, set()), ({"east"}, True, {"local"}), ({"east", "north"}, False, {"remote"})],
+)
+def test_a_member_that_goes_in_the_same_update_serves_nobody(
+    api_cluster, namespace, monkeypatch, dropped, leaves, lost
+):
+    members = {
+        "local": {REMOTE_MEMBERS: "local@east", LOCAL_MEMBER: "local"},
+        "remote": {REMOTE_MEMBERS: "remote@east,remote@north"},
+    }
+    spec, of_local = {"ports": [{"port": 80}]}, {"kubernetes.io/service-name": "local"}
+    ready = {"addressType": "IPv4", "endpoints": [{"addresses": ["10.1.0.1"], "conditions": {"ready": True}}]}
+    api_cluster.apply(
+        kubernetes_object("discovery.k8s.io/v1", "EndpointSlice", "local", namespace, of_local, **ready),
+        *(
+            kubernetes_object("v1", "Service", f"{name}-federated", namespace, {MIRROR_LABEL: "true"}, notes, spec=spec)
+            for name, notes in members.items()
+        ),
+    )
+    monkeypatch.setattr(LinkUse, "mirrored", {"east", "north"})
+    links = [{"name": name, "mirror": name not in dropped} for name in ("east", "north")]
+    exports = [ExportChange(namespace, "local", {}, {"federated"}, set())] * leaves
+    found = LinkUse(snapshot(api_cluster), settings(links=links), exports).lost_with("east")
+    assert {each for each in found if each.startswith(f"{namespace}/")} == {
+        f"{namespace}/{name}-federated" for name in lost
+    }
+
+
+def test_an_export_is_looked_for_under_the_name_that_the_other_cluster_knows(api_cluster, namespace):
+    data = {"kubeconfig": base64.b64encode(api_cluster.kubeconfig.read_bytes()).decode()}
+    api_cluster.apply(
+        kubernetes_object(
+            "v1", "Secret", "cluster-credentials-east", namespace, {}, {KNOWN_AS: "old"}, type=SECRET_TYPE, data=data
+        ),
+        kubernetes_object("v1", "Service", "stock-old", namespace, spec={"ports": [{"port": 80}]}),
+    )
+    linked = LinkedClusters(snapshot(api_cluster), DeclaredAccess(settings(name="new", namespace=namespace)))
+    assert list(linked.dependents(namespace, "stock", "flat")) == ["east"]
+    assert list(linked.dependents(namespace, "till", "flat")) == []
 
 
 def test_a_kubeconfig_from_the_cluster_runs_no_program(api_cluster, namespace, tmp_path):

@@ -12,7 +12,7 @@ def _objections(change: Change) -> Iterator[Objection]:
     found = list(change.federations.turnaways()) if change.federations else []
     for code, is_certain, verb, advice in (
         ("federation-denies", True, "would", f"Before it joins, {_FIRST}"),
-        ("federation-unconfirmed", False, "may", f"Look whether they make these calls. If they do, {_FIRST}"),
+        ("federation-unconfirmed", False, "may", f"To be safe, {_FIRST} Or make sure that they make no such call."),
     ):
         if calls := [each for each in found if each.is_certain is is_certain]:
             message = (

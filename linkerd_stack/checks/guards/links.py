@@ -13,7 +13,7 @@ def _objections(change: Change) -> Iterator[Objection]:
     if not (use := change.link_use):
         return
     own = change.settings.multicluster
-    for cluster in sorted(use.mirrored - {link.name for link in own.active_links if link.mirror}):
+    for cluster in sorted(use.dropped):
         calls, unreadable = use.calls_to(cluster)
         if calls:
             message = (

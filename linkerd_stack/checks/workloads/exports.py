@@ -27,6 +27,9 @@ def check(settings: MeshSettings, everyone: Sequence[ResolvedWorkload]) -> Itera
         if caller.cluster == settings.multicluster.name:
             message = f"`{caller.cluster}` is this cluster. Name its callers with no `cluster`, as namespace/name."
             yield error("unknown-cluster", f"{path}.cluster", message)
+        elif not links and any(link.name == caller.cluster for link in settings.multicluster.links):
+            message = f"the link to `{caller.cluster}` is off. Set multicluster.enabled to true, or remove this caller."
+            yield error("unknown-cluster", f"{path}.cluster", message)
         elif caller.cluster not in links:
             hint = did_you_mean(str(caller.cluster), links) or " Add it to multicluster.links, or remove this caller."
             yield error("unknown-cluster", f"{path}.cluster", f"no link is named `{caller.cluster}`.{hint}")

@@ -100,13 +100,13 @@ class Federations:
 
     def _mirrors_us(self, link: LiveLink) -> bool:
         """A link's token cannot read Links, but each has a Service for its probes."""
-        name = self._settings.multicluster.name
+        name = link.known_as or self._settings.multicluster.name
         selector = f"{PROBE_LABEL}=true" + (f",{CLUSTER_LABEL}={name}" if name else "")
         return bool(link.remote().list(api_path("v1", "services"), whole=False, labelSelector=selector))
 
     def _members_of(self, federated: Object, home: str | None) -> list[tuple[str, str | None]]:
         """Each Service with its cluster. None stands for this one."""
-        own, local = self._settings.multicluster.name, annotations_at(federated).get(LOCAL_MEMBER)
+        own, local = home and self._links[home].known_as, annotations_at(federated).get(LOCAL_MEMBER)
         remote = [(name, None if cluster == own else cluster) for name, cluster in remote_members(federated)]
         return [*remote, *([(local, home)] if local else ())]
 

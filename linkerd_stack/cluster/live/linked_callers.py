@@ -1,7 +1,7 @@
 """What the linked clusters show of who may be calling this one. A proxy counts callers by identity alone."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from linkerd_stack.access.addresses import EVERYWHERE, Addresses
@@ -65,15 +65,19 @@ class LinkedClusters:
 
     def dependents(self, namespace: str, service: str, mode: ExportMode) -> Iterator[str | None]:
         """The clusters in which calls would fail without this export. None stands for this one."""
-        name = mirror_name(service, mode, self._declared.settings.multicluster.name)
-        path = api_path("v1", "services", namespace, name)
-        if mode == "federated" and (own := self._cluster.get(path)) and not self._has_others(own, None):
+
+        def mirror_in(cluster: ClusterSnapshot, known_as: str | None) -> list[Object]:
+            path = api_path("v1", "services", namespace, mirror_name(service, mode, known_as))
+            return list(filter(None, [cluster.get(path)]))
+
+        if mode == "federated" and any(not self._has_others(own, None) for own in mirror_in(self._cluster, None)):
             yield None
         if not self.links and not self._declared.settings.multicluster.enabled:
             yield _UNKNOWN
         for link in self.links:
-            mirrors = self._read(link, lambda remote: list(filter(None, [remote.get(path)])))
-            is_named = mode == "federated" or self._declared.settings.multicluster.name
+            known_as = link.known_as or self._declared.settings.multicluster.name
+            mirrors = self._read(link, partial(mirror_in, known_as=known_as))
+            is_named = mode == "federated" or known_as
             if (
                 mirrors is None
                 or not is_named

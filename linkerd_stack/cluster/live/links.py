@@ -15,6 +15,7 @@ from linkerd_stack.cluster.live.fields import annotations_at
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
 from linkerd_stack.render.links import (
     CLUSTER_LABEL,
+    KNOWN_AS,
     LINK_API,
     LOCAL_MEMBER,
     MIRROR_LABEL,
@@ -41,6 +42,11 @@ class LiveLink:
     secret: Object | None = field(repr=False)
     offer: Offer | None = None
     """What this update would link with."""
+
+    @property
+    def known_as(self) -> str | None:
+        """What the other cluster calls this one. After a renaming, that is not yet the name in the settings."""
+        return self.offer.to if self.offer else annotations_at(self.secret or {}).get(KNOWN_AS)
 
     def remote(self) -> ClusterSnapshot:
         """Raises ClusterError if this cluster has no credentials for it yet."""

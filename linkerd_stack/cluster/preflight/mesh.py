@@ -41,7 +41,7 @@ def preflight(
     change = Change(settings, after, before, None, cluster, live, workloads.survey(cluster), access)
     change = replace(change, platform=Platform(cluster), gateway_api=GatewayApi(cluster, settings))
     change = replace(change, releases_elsewhere=releases_elsewhere(cluster, settings))
-    change = replace(change, link_use=LinkUse(cluster, settings), offers=offers or {})
+    change = replace(change, link_use=LinkUse(cluster, settings, access.update.exports), offers=offers or {})
     change = replace(change, linked=live.linked if live else linked_meshes(cluster, settings))
     change = replace(change, federations=Federations(cluster, access, change.offers))
     message = "a trust anchor is not known in this preview, so only `pulumi up` can compare it with the mesh's."

@@ -327,3 +327,9 @@ def test_check_compares_two_meshes_of_one_program(run, tmp_path):
     (tmp_path / "__main__.py").write_text(program)
     refusals = {(each["code"], each["file"]) for each in found(run, west={}) if each["severity"] == "error"}
     assert refusals == {("pod-networks-overlap", "__main__.py")}
+
+
+def test_a_caller_of_a_link_that_is_off_is_not_told_to_add_the_link():
+    errors = review_settings(west(CALLED, **{"multicluster.enabled": False})).errors
+    (message,) = [each.message for each in errors if each.code == "unknown-cluster"]
+    assert "Set multicluster.enabled to true" in message
