@@ -1,7 +1,7 @@
 """Which of the calls that proxies have seen an update would cut off."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -15,11 +15,14 @@ from linkerd_stack.access.reach import OTHER_PORTS, gate_of, refuser
 from linkerd_stack.access.traffic import FAILS_UNDER, Flow, PodTraffic, Unreadable, combined, total
 from linkerd_stack.render.traits.matching import HEALTH_CHECK, REST, Request, probe_match
 from linkerd_stack.render.traits.ports import is_listed, port_range
+from linkerd_stack.render.traits.probes import PodProbe
 from linkerd_stack.render.traits.routing import plain_name
 
 UNMESHED = "unmeshed"
 _PROBES_AT_START = 5
 """A kubelet probes more often while a pod gets ready."""
+_WAIT_FOR_POLICY = timedelta(minutes=1)
+"""A new proxy has its policy by then, even on a busy node."""
 
 
 @dataclass(frozen=True)
@@ -232,13 +235,16 @@ def is_only_probes(policies: Policies, target: Endpoint, pods: int, flow: Flow, 
     if flow.identity or flow.route or flow.connections:
         return False
     probes = [each for each in target.probes if each.port == flow.port]
-    periods = [each.seconds for each in probes if each.path == HEALTH_CHECK]
-    expected = sum(window.total_seconds() / seconds + _PROBES_AT_START for seconds in periods) * pods
+
+    def calls(some: Iterable[PodProbe], time: timedelta) -> float:
+        return sum(time.total_seconds() / each.seconds + _PROBES_AT_START for each in some) * pods
+
+    expected = calls((each for each in probes if each.path == HEALTH_CHECK), window)
     server = policies.server_for(target, flow.port)
     created = server and policies.servers[server]["metadata"].get("creationTimestamp")
     # Under a Server that is older than the proxy, the default policy counts only what came in its first moments.
     if created and datetime.fromisoformat(created) < datetime.now(UTC) - window:
-        expected += min(flow.by_default, 2 * _PROBES_AT_START * len(probes) * pods)
+        expected += min(flow.by_default, calls(probes, _WAIT_FOR_POLICY))
     return flow.requests <= expected
 
 

@@ -38,7 +38,7 @@ def manifests(name):
     account, deployment, service = application(name, ports=PORTS.get(name.partition("/")[2]), meshed=None)
     if name == "shop/catalog":
         service["spec"]["ports"] = [{"port": 80, "targetPort": "http"}]
-    # The number of gRPC probes must fit their period, and the lab probes more often than the default says.
+    # The number of probes must fit their period, and the lab probes more often than the default says.
     deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]["periodSeconds"] = 1
     return [account, deployment] if name == "shop/mailer" else [account, deployment, service]
 
