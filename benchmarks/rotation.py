@@ -3,6 +3,8 @@
 Both clusters have the same Deployments, with the uneven rollout times of the `restart` benchmark. Helm waits for pods.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 from benchmarks.harness import Bench, cli_side
 from benchmarks.restart import add_workloads
 
@@ -14,9 +16,9 @@ def run(bench: Bench) -> None:
     settings = {"ha": False, "helm": {"wait": True}, "multicluster": {"enabled": False, "links": []}}
     stacks = bench.lab.linked_stacks(*clusters, settings, settings)
     count, west = bench.size(WORKLOADS, quick=1), stacks[0]
-    for cluster, stack in zip(clusters, stacks, strict=True):
-        stack.up()
-        add_workloads(cluster, count)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda stack: stack.up(), stacks))
+        list(threads.map(lambda cluster: add_workloads(cluster, count), clusters))
 
     rotate = "rotate", "--stack=west", "--apply"
     (alone,) = bench.measure(cli_side(f"rotate, one cluster of {count} workloads", west, *rotate, "--to=one"), runs=1)

@@ -68,10 +68,15 @@ class Edit:
         return setting if is_short else f"{NAMESPACE}:{setting}"
 
 
+def load_edited(stack: Stack, contents: Mapping[str, bytes]) -> Stack:
+    """As it would be with these files. Raises Refused if it has errors of its own."""
+    return load_stack(stack.file.path, _reading(contents, stack.file.read), stack.name)
+
+
 def after(*edits: Edit) -> list[Stack]:
     """The stacks as they would be. Raises Refused unless they pass the checks."""
-    read = _reading({each.stack.file.path: each.content() for each in edits}, edits[0].stack.file.read)
-    stacks = [load_stack(each.stack.file.path, read, each.stack.name) for each in edits]
+    contents = {each.stack.file.path: each.content() for each in edits}
+    stacks = [load_edited(each.stack, contents) for each in edits]
     # What is wrong between two linked stacks already must not keep a rotation from going on.
     known = {(found.file, found.code) for each in edits for found in _errors_between(each.stack)}
     if new := [found for each in stacks for found in _errors_between(each) if (found.file, found.code) not in known]:

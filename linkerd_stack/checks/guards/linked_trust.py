@@ -72,7 +72,10 @@ def _root_in_use(change: TrustChange, leaving: Sequence[Anchor], holders: dict[s
         if len(ends) == len(holders)
         else "It still signs there. Rotate it in that stack, or unlink first: `linkerd-stack link --remove`."
     )
-    message = f"linked clusters may still hold a certificate that chains to {names(leaving)} ({where}). {fix}"
+    # A cluster knows a copy only by the name that its own cluster gave it, which a root here may have too.
+    message = (
+        f"this removes {names(leaving)} of {listed(holders)}, where certificates may still chain to it ({where}). {fix}"
+    )
     return change.objection(ROOT_IN_USE, "roots", change.removal, message)
 
 

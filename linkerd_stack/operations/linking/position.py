@@ -1,13 +1,13 @@
 """Where linking or unlinking stands. As in a rotation, that follows from the two files and the two clusters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from linkerd_stack.cluster.live.links import credential_secrets, link_objects
 from linkerd_stack.cluster.live.mesh import LiveMesh
 from linkerd_stack.findings import Finding, Refused, error
-from linkerd_stack.operations.edits import Edit, after
+from linkerd_stack.operations.edits import Edit, after, load_edited
 from linkerd_stack.operations.linking.entries import End, cluster_name
 from linkerd_stack.operations.rotation.copies import Copying, Originals, find_copying
 from linkerd_stack.operations.stack import Stack
@@ -103,8 +103,28 @@ def _postponed(side: Side, mirror: bool | None) -> Edit:
     return side.put(None)
 
 
+def _refuse_if_needed(sides: Sequence[Side]) -> None:
+    """Before the first edit, so that unlinking does not stop halfway."""
+    findings = []
+    for side in sides:
+        contents = {side.stack.file.path: side.put(None).content()}
+        try:
+            load_edited(side.stack, contents)
+        except Refused as refused:
+            message = f"this needs the link to {cluster_name(side.other)}. Remove it and run `pulumi up`, then unlink."
+            # Not with their own lines, which are those of the edited file.
+            own = (
+                replace(each, file=None, line=None) if each.file == side.stack.file.path else each
+                for each in refused.findings
+            )
+            findings += [side.stack.file.locate(replace(each, code="link-needed", message=message)) for each in own]
+    if findings:
+        raise Refused(findings)
+
+
 def _unlinking(sides: Sequence[Side]) -> Position | None:
     """Each cluster stops mirroring while it can still reach the other. Only then are the tokens revoked."""
+    _refuse_if_needed([side for side in sides if side.entry])
     if edits := [side.put(side.wanted_entry(False)) for side in sides if side.mirrors]:
         return Position("unmirror", edits)
     if unapplied := [side.stack for side in sides if side.is_mirroring]:

@@ -106,6 +106,20 @@ def test_unlinking_removes_the_links_and_then_the_trust(linked, apply):
     assert "are not linked" in linked.run(f"{LINK} --remove")[1]
 
 
+def test_unlinking_is_refused_before_any_edit_while_a_rule_names_the_other_cluster(linked):
+    traits = "{export: flat, allow: [{from: [{cluster: west, workload: shop/cart}]}]}"
+    web = f"{{name: web, namespace: shop, selector: {{app: web}}, ports: [{{port: 80}}], traits: {traits}}}"
+    linked.add("east", f"  linkerd:namespaces: {{shop: {{inject: true}}}}\n  linkerd:workloads: [{web}]\n")
+    before = linked.file("east").read_text()
+    (refusal,) = linked.json(f"{LINK} --remove --apply")["findings"]
+    assert (refusal["code"], refusal["file"], refusal["line"]) == (
+        "link-needed",
+        "Pulumi.east.yaml",
+        before.count("\n"),
+    )
+    assert (linked.file("east").read_text(), "mirror" in linked.file("west").read_text()) == (before, False)
+
+
 def links_by_hand(project, more=""):
     for name, other in (("west", "east"), ("east", "west")):
         link = f"{{name: {other}, stack: {other}{more}}}"
@@ -182,7 +196,7 @@ def test_diff_calls_dropping_the_only_root_of_a_linked_cluster_dangerous(linked)
     linked.file("west").write_text(re.sub(r"      - name: east-initial.*END CERTIFICATE-----\n", "", text, flags=re.S))
     code, output = linked.run("diff before.yaml -s west")
     assert (code, "while east is linked" in output) == (1, True)
-    assert "It still signs there" in linked.preview("west")[0].message
+    assert re.match(r"this removes `initial` of east, .* It still signs there", linked.preview("west")[0].message)
 
 
 def test_a_rotation_gives_no_trust_to_a_stack_that_does_not_list_the_link(linked):
