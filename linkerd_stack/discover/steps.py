@@ -35,7 +35,8 @@ class Steps:
                 "Before you enforce the rules, deal with the callers that have no proxy. If they have got one since, "
                 f"or were a new pod's first probes, run `{self._up}` and clear the counts:\n"
                 f"  {self._restart_all(found.with_unmeshed_callers)}\n"
-                "If they are outside the mesh, add their addresses to the port's `from`. This opens a port to anyone:\n"
+                "If they are outside the mesh, add their addresses to the port's `from`. The proxy's log shows them "
+                "under `audit`, as `client.ip`. This opens a port to anyone:\n"
                 '  {networks: [0.0.0.0/0, "::/0"]}'
             )
         if self.is_live and any(rule.get("audit") for draft in found.drafts.values() for rule in draft.rules):

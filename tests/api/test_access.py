@@ -228,7 +228,8 @@ def test_a_caller_may_not_lose_its_identity(shop, web):
 
 def test_a_network_rule_needs_a_confirmation_where_unmeshed_callers_were_seen(shop):
     shop.calls(None, "cart")
-    assert list(shop.preview(WEB, cart("shop/web", {"networks": ["10.1.0.0/16"]}))) == ["caller-unconfirmed"]
+    found = shop.preview(WEB, cart("shop/web", {"networks": ["10.1.0.0/16"]}))
+    assert list(found) == ["caller-unconfirmed"] and "`client.ip`" in found["caller-unconfirmed"]
 
 
 def test_traffic_that_cannot_be_read_stops_only_a_narrowing(shop):

@@ -25,7 +25,10 @@ def _objections(change: Change) -> Iterator[Objection]:
         advice = "Allow each of them in a rule, or start with `audit: true`."
         yield _denial("caller-denied", "this would cut off callers that the proxies have seen:", certain, advice)
     if doubtful := [each for each in losses.denied if not each.is_certain]:
-        advice = "The proxies count by route, but not by path or address. To be sure, start with `audit: true`."
+        advice = (
+            "The proxies count by route, but not by path or address, so waiting will not settle this. Under "
+            "`audit: true`, the target's proxy logs each call that it would deny, with its address as `client.ip`."
+        )
         yield _denial("caller-unconfirmed", "this may cut off callers that the proxies have seen:", doubtful, advice)
     if probes := losses.probes:
         found = lines(f"{name}: {path} on port {port}" for name, port, path in probes)
