@@ -97,7 +97,7 @@ WEB_FLOWS = (Flow(8080, None, 1), Flow(8080, CART, 2), Flow(8081, CART, 1))
 
 def test_callers_are_counted_by_identity_and_port_without_probes(shop):
     web, cart = read(shop, "web", "cart")
-    assert web.flows == WEB_FLOWS
+    assert web.flows == WEB_FLOWS and [each.by_default for each in web.flows] == [1, 2, 1]
     assert timedelta() < web.window < timedelta(minutes=10)
     assert cart.flows == ()
 
@@ -231,7 +231,9 @@ def running_prometheus(cluster):
             kill(process)
 
 
-def test_prometheus_has_the_callers_of_earlier_pods_and_a_pod_that_it_lacks_is_unreadable(shop, monkeypatch):
+def test_prometheus_has_the_callers_of_earlier_pods_and_a_pod_that_it_lacks_is_unreadable(
+    shop, module_lab, monkeypatch
+):
     monkeypatch.setattr(prometheus, "_FIRST_SCRAPE", timedelta())
 
     def flows():
@@ -251,3 +253,9 @@ def test_prometheus_has_the_callers_of_earlier_pods_and_a_pod_that_it_lacks_is_u
         assert direct.flows == (Flow(8081, CART, 1),)
         shop.wait_until(lambda: flows() == (*WEB_FLOWS[:2], Flow(8081, CART, 2)), "a scrape of the new pod", 60)
         assert read(shop, "web", **source).window > direct.window + timedelta(seconds=5)
+
+        settings = {"ha": False, "metrics": {"prometheus": source}}
+        found = json.loads(module_lab.stack(shop, settings).cli("discover", "--namespace=shop", "--json").stdout)
+    rules = {each["name"]: each.get("traits", {}).get("allow") for each in found["workloads"]}
+    # Only the pod that has gone was called on `http`.
+    assert rules["web"] == [{"ports": [port], "audit": True, "from": ["shop/cart"]} for port in ("http", "inner")]
