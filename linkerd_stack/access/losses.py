@@ -186,6 +186,8 @@ def _denials(
 ) -> Iterator[tuple[str, list[tuple[str, bool]]]]:
     """For each caller behind the flow: why each request would be denied, and whether from every address."""
     identity, port = flow.identity, flow.port
+    if identity == change.declared.directory.gateway and not change.cluster.linked.may_call:
+        return
     account = change.cluster.config.service_account(identity) if identity else None
     abroad = _denials_abroad(change, target, flow, requests) if target.is_exported else []
     yield from abroad

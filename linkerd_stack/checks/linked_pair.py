@@ -74,7 +74,10 @@ class LinkedPair:
             yield (error if self._callers else warning)("link-one-sided", self._path, message)
         elif not self._back.mirror and (paths := [path for path, _, member in self._callers if member]):
             message = f"{self._there} has `mirror: false` for this cluster, so nothing in {name} can call it."
-            yield error("link-one-sided", paths[0], f"{message} Remove that, or this caller.")
+            # In unlinking, the calls must end before the rules that admit them.
+            yield warning(
+                "link-one-sided", paths[0], f"{message} Remove that, or after `pulumi up` there, this caller."
+            )
 
     def _identities(self) -> Iterator[Finding]:
         ours, theirs = self._ours.control_plane.namespace, self._theirs.control_plane.namespace

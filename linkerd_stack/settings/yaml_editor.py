@@ -141,8 +141,15 @@ class YamlText:
             if node.start == node.end:
                 end = self._entry_end(node.end, indent)
                 return end, end, block_text(new, indent + 2)
-        space = "" if self.text[node.start - 1 : node.start] in (" ", "\t", "") else " "
-        return self._unshare(list(node.walk())) or (node.start, node.end, space + flow_text(new))
+        start, space = node.start, "" if self.text[node.start - 1 : node.start] in (" ", "\t", "") else " "
+        if indent is not None and node.children and not node.is_flow:
+            # A block list may stand in its key's column, and nothing else may.
+            key_end = len(self.text[:start].rstrip())
+            if "#" in self.text[key_end - self._column(key_end) : key_end]:
+                space = " " * (indent + 2 - self._column(start))
+            else:
+                start, space = key_end, " "
+        return self._unshare(list(node.walk())) or (start, node.end, space + flow_text(new))
 
     def _change_map(self, node: YamlNode, new: dict[str, Any]) -> Splice | None:
         old, entries = node.value, node.entries

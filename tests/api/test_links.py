@@ -12,6 +12,7 @@ from linkerd_stack.cluster.live.link_use import LinkUse
 from linkerd_stack.cluster.live.linked_callers import LinkedClusters
 from linkerd_stack.cluster.live.links import live_link, reach
 from linkerd_stack.cluster.live.offers import unreachable_address
+from linkerd_stack.cluster.live.pods import MESHED
 from linkerd_stack.cluster.writes.unlinking import remove_link
 from linkerd_stack.render.links import (
     CLUSTER_LABEL,
@@ -89,14 +90,33 @@ def test_a_member_that_goes_in_the_same_update_serves_nobody(
     }
 
 
-def test_an_export_is_looked_for_under_the_name_that_the_other_cluster_knows(api_cluster, namespace):
-    data = {"kubeconfig": base64.b64encode(api_cluster.kubeconfig.read_bytes()).decode()}
+def link_to_itself(cluster, namespace, known_as):
+    data = {"kubeconfig": base64.b64encode(cluster.kubeconfig.read_bytes()).decode()}
+    name, notes = "cluster-credentials-east", {KNOWN_AS: known_as}
+    cluster.apply(kubernetes_object("v1", "Secret", name, namespace, {}, notes, type=SECRET_TYPE, data=data))
+
+
+def test_a_cluster_that_mirrors_nothing_from_here_has_no_callers(api_cluster, namespace):
+    def callers():
+        linked = LinkedClusters(snapshot(api_cluster), DeclaredAccess(settings(name="lone", namespace=namespace)))
+        identity = f"web.{namespace}.serviceaccount.identity.linkerd.cluster.local"
+        return linked.may_call, [each.cluster for each in linked.callers(identity)]
+
+    link_to_itself(api_cluster, namespace, "lone")
+    pod = {"serviceAccountName": "web", "containers": [{"name": "web", "image": "web"}]}
+    api_cluster.apply(kubernetes_object("v1", "ServiceAccount", "web", namespace))
+    api_cluster.apply(kubernetes_object("v1", "Pod", "web", namespace, {MESHED: "linkerd"}, spec=pod))
+    assert callers() == (False, [])
+    labels = {MIRROR_LABEL: "true", CLUSTER_LABEL: "lone"}
     api_cluster.apply(
-        kubernetes_object(
-            "v1", "Secret", "cluster-credentials-east", namespace, {}, {KNOWN_AS: "old"}, type=SECRET_TYPE, data=data
-        ),
-        kubernetes_object("v1", "Service", "stock-old", namespace, spec={"ports": [{"port": 80}]}),
+        kubernetes_object("v1", "Service", "till-lone", namespace, labels, spec={"ports": [{"port": 80}]})
     )
+    assert callers() == (True, ["east"])
+
+
+def test_an_export_is_looked_for_under_the_name_that_the_other_cluster_knows(api_cluster, namespace):
+    link_to_itself(api_cluster, namespace, "old")
+    api_cluster.apply(kubernetes_object("v1", "Service", "stock-old", namespace, spec={"ports": [{"port": 80}]}))
     linked = LinkedClusters(snapshot(api_cluster), DeclaredAccess(settings(name="new", namespace=namespace)))
     assert list(linked.dependents(namespace, "stock", "flat")) == ["east"]
     assert list(linked.dependents(namespace, "till", "flat")) == []

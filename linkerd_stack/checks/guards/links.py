@@ -33,7 +33,8 @@ def _objections(change: Change) -> Iterator[Objection]:
             continue
         revoking, need = f"revoke {token.name} of {token.cluster}", use.need_for(token)
         if isinstance(need, str):
-            message = f"it is not known whether {token.cluster} still needs its token, because {need}. Make sure."
+            message = f"it is not known whether {token.cluster} still needs its token, because {need}."
+            message += f" Make sure that {token.cluster} mirrors nothing from here, or is gone for good."
             yield Objection("link-unconfirmed", _PATH, revoking, message)
         elif need:
             message = (

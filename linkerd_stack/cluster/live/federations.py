@@ -18,7 +18,7 @@ from linkerd_stack.cluster.live.links import LiveLink, live_links, remote_member
 from linkerd_stack.cluster.live.mesh import linked_meshes
 from linkerd_stack.cluster.live.pods import MESHED, pod_of, unfinished_pods
 from linkerd_stack.cluster.live.snapshot import ClusterSnapshot
-from linkerd_stack.render.links import CLUSTER_LABEL, LOCAL_MEMBER, MIRROR_LABEL, PROBE_LABEL, Offer
+from linkerd_stack.render.links import LOCAL_MEMBER, MIRROR_LABEL, Offer
 from linkerd_stack.render.objects import Object
 from linkerd_stack.render.parts.control_plane import COMPONENT_LABEL
 from linkerd_stack.render.traits.exports import mirror_name, modes_in
@@ -66,7 +66,7 @@ class Federations:
         readers = {each.cluster for each in LinkUse(self._cluster, self._settings).tokens if each.was_used}
         for link in (each for each in self._links.values() if each.secret or each.offer or each.name in readers):
             try:
-                if self._mirrors_us(link) and (theirs := link.remote().get(path)):
+                if link.calls_back() and (theirs := link.remote().get(path)):
                     join = Join(subject, theirs, link.name, new, self._present(theirs, link.name))
                     callers = self._pods_of(link, None, _APPLICATIONS)
                     for caller, denials in at_risk(join, [PodGroup(each.name, each, each) for each in callers]).items():
@@ -97,12 +97,6 @@ class Federations:
         for caller, denials in risks.items():
             places = (f"{caller.next.namespace}/{pod}" for pod in caller.pods)
             yield from turned_away(join, caller, denials, [traffic[each] for each in places if each in traffic])
-
-    def _mirrors_us(self, link: LiveLink) -> bool:
-        """A link's token cannot read Links, but each has a Service for its probes."""
-        name = link.known_as or self._settings.multicluster.name
-        selector = f"{PROBE_LABEL}=true" + (f",{CLUSTER_LABEL}={name}" if name else "")
-        return bool(link.remote().list(api_path("v1", "services"), whole=False, labelSelector=selector))
 
     def _members_of(self, federated: Object, home: str | None) -> list[tuple[str, str | None]]:
         """Each Service with its cluster. None stands for this one."""

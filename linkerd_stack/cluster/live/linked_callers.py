@@ -36,6 +36,12 @@ class LinkedClusters:
     def links(self) -> list[LiveLink]:
         return live_links(self._cluster, self._declared.settings)
 
+    @cached_property
+    def may_call(self) -> bool:
+        """Whether any cluster may mirror this one. Only the stack's own extension shows all that do."""
+        answers = (self._read(link, lambda _: link.calls_back()) for link in self.links)  # noqa: B023
+        return not self._declared.settings.multicluster.enabled or any(each is not False for each in answers)
+
     def callers(self, identity: str) -> list[LinkedCaller]:
         """The pods in other clusters that have this identity. A link made by hand shows only at its calling end."""
         account, found, _ = identity.partition(".serviceaccount.identity.")
@@ -51,13 +57,15 @@ class LinkedClusters:
         directory, is_ours = self._declared.directory, identity.endswith(f".{self._declared.config.identity_suffix}")
         links = [each for each in self.links if not is_ours or identity.endswith(f".{directory.suffix_of(each.name)}")]
 
-        def pods_in(remote: ClusterSnapshot) -> list[Object]:
+        def pods_in(link: LiveLink, remote: ClusterSnapshot) -> list[Object]:
             # Finished pods count too: a CronJob will call again.
             path, fields = api_path("v1", "pods", namespace), f"spec.serviceAccountName={name}"
-            return remote.list(path, labelSelector=MESHED, fieldSelector=fields)
+            return remote.list(path, labelSelector=MESHED, fieldSelector=fields) if link.calls_back() else []
 
         callers = []
-        for link, pods in zip(links, for_each(lambda link: self._read(link, pods_in), links), strict=True):
+        for link, pods in zip(
+            links, for_each(lambda link: self._read(link, partial(pods_in, link)), links), strict=True
+        ):
             if pods is None or pods:
                 addresses = Addresses.union(map(addresses_of_pod, pods or ())) or EVERYWHERE
                 callers.append(LinkedCaller(link.name, addresses, self._unreadable.get(link.name)))

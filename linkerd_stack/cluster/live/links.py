@@ -19,6 +19,7 @@ from linkerd_stack.render.links import (
     LINK_API,
     LOCAL_MEMBER,
     MIRROR_LABEL,
+    PROBE_LABEL,
     REMOTE_MEMBERS,
     SECRET_TYPE,
     THEIR_CONTROL_PLANE,
@@ -51,6 +52,14 @@ class LiveLink:
     def remote(self) -> ClusterSnapshot:
         """Raises ClusterError if this cluster has no credentials for it yet."""
         return self._remote
+
+    def calls_back(self) -> bool:
+        """Whether the other cluster may mirror this one. The token cannot read its Links. Raises ClusterError."""
+        if not self.known_as:
+            return True
+        selector = f"{PROBE_LABEL}=true,{CLUSTER_LABEL}={self.known_as}"
+        probes = self.remote().list(api_path("v1", "services"), whole=False, labelSelector=selector)
+        return bool(probes) or any(mirrors_of(self.remote(), self.known_as))
 
     @cached_property
     def _remote(self) -> ClusterSnapshot:

@@ -158,7 +158,6 @@ OF_ITS_CLUSTER = {"defaultInboundPolicy": "cluster-authenticated", "clusterNetwo
         (west(), east(**{"multicluster.name": "north"}), "link-name-mismatch"),
         (west(), east(**{"multicluster.links": [{"name": "wset", "stack": "west"}]}), "link-name-mismatch"),
         (west(CALLED), east(**UNLINKED), "link-one-sided"),
-        (west(CALLED), east(**{"multicluster.links": [{"name": "west", "mirror": False}]}), "link-one-sided"),
         (west(CALLED), east(trustDomain="east.example"), "link-trust-domain"),
         (west(workload("catalog", WEB_OF_EAST | {"workload": "shop/wbe"}, export="flat")), east(), "unknown-caller"),
         (west(CALLED), east(workload("web", inject=False)), "caller-not-meshed"),
@@ -184,6 +183,7 @@ def test_check_refuses_what_the_other_file_rules_out(run, ours, theirs, code):
     [
         (west(CALLED), east(), []),
         (west(FEDERATED), east(FEDERATED), []),
+        (west(CALLED), east(**{"multicluster.links": [{"name": "west", "mirror": False}]}), ["link-one-sided"]),
         (west(workload("catalog", "shop/web", "ops/*", export="federated")), east(FEDERATED), ["federation-differs"]),
         (west(workload("catalog", {"cluster": "east"}, export="gateway"), **WITH_GATEWAY), east(**OVERLAPPING), []),
         (west(workload("catalog", WEB_OF_EAST, export="gateway"), **WITH_GATEWAY), east(), ["gateway-hides-callers"]),

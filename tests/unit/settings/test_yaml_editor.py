@@ -23,6 +23,8 @@ CASES = {
     "a blank scalar": ("a:\nb: 1\n", "a: new\nb: 1\n"),
     "a wide indent": ("a:\n      -   k: 1 # one\n# end\n", "a:\n      -   k: 1 # one\n      - k: 2\n# end\n"),
     "no indent": ("a:\n- k: 1\nb: 2", "a:\n- k: 1\n- k: 2\nb: 2\nc: 3"),
+    "a list with no indent empties": ("a:\n  b:\n  - k: 1\n  c: 2\n", "a:\n  b: []\n  c: 2\n"),
+    "a list below a comment empties": ("a: # c:\n- k: 1\nb: 2\n", "a: # c:\n  []\nb: 2\n"),
     "after a text block": ("a:\n  - k: |\n      - x\n\n  # c\n", "a:\n  - k: |\n      - x\n  - k: 2\n\n  # c\n"),
     "a text block goes": ("a:\n  # c\n  - k: |\n      - x\n  # d\n  - k: 2\n", "a:\n  # c\n  # d\n  - k: 2\n"),
     "items go and come": ("a:\n- k: 1\n- k: 2 # c\n- k: 3\n", "a:\n- k: 2 # c\n- k: 4\n"),
