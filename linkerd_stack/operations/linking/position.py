@@ -104,14 +104,17 @@ def _postponed(side: Side, mirror: bool | None) -> Edit:
 
 
 def _refuse_if_needed(sides: Sequence[Side]) -> None:
-    """Before the first edit, so that unlinking does not stop halfway."""
+    """Only once nothing is mirrored: until then, to remove a rule would cut off its callers."""
     findings = []
     for side in sides:
         contents = {side.stack.file.path: side.put(None).content()}
         try:
             load_edited(side.stack, contents)
         except Refused as refused:
-            message = f"this needs the link to {cluster_name(side.other)}. Remove it and run `pulumi up`, then unlink."
+            message = (
+                f"this needs the link to {cluster_name(side.other)}, which mirrors nothing any more. Remove it, run "
+                f"`pulumi up -s {side.stack.name}`, and then run this command again."
+            )
             # Not with their own lines, which are those of the edited file.
             own = (
                 replace(each, file=None, line=None) if each.file == side.stack.file.path else each
@@ -124,11 +127,11 @@ def _refuse_if_needed(sides: Sequence[Side]) -> None:
 
 def _unlinking(sides: Sequence[Side]) -> Position | None:
     """Each cluster stops mirroring while it can still reach the other. Only then are the tokens revoked."""
-    _refuse_if_needed([side for side in sides if side.entry])
     if edits := [side.put(side.wanted_entry(False)) for side in sides if side.mirrors]:
         return Position("unmirror", edits)
     if unapplied := [side.stack for side in sides if side.is_mirroring]:
         return Position("unmirror", (), unapplied)
+    _refuse_if_needed([side for side in sides if side.entry])
     if edits := [side.put(None) for side in sides if side.entry]:
         return Position("unlink", edits)
     if unapplied := [side.stack for side in sides if side.has_credentials]:

@@ -106,18 +106,22 @@ def test_unlinking_removes_the_links_and_then_the_trust(linked, apply):
     assert "are not linked" in linked.run(f"{LINK} --remove")[1]
 
 
-def test_unlinking_is_refused_before_any_edit_while_a_rule_names_the_other_cluster(linked):
+def test_unlinking_ends_the_calls_and_then_waits_for_the_rules_that_name_the_other_cluster(linked):
     traits = "{export: flat, allow: [{from: [{cluster: west, workload: shop/cart}]}]}"
     web = f"{{name: web, namespace: shop, selector: {{app: web}}, ports: [{{port: 80}}], traits: {traits}}}"
     linked.add("east", f"  linkerd:namespaces: {{shop: {{inject: true}}}}\n  linkerd:workloads: [{web}]\n")
-    before = linked.file("east").read_text()
+    linked.up("east")
     (refusal,) = linked.json(f"{LINK} --remove --apply")["findings"]
+    text = linked.file("east").read_text()
     assert (refusal["code"], refusal["file"], refusal["line"]) == (
         "link-needed",
         "Pulumi.east.yaml",
-        before.count("\n"),
+        text.count("\n"),
     )
-    assert (linked.file("east").read_text(), "mirror" in linked.file("west").read_text()) == (before, False)
+    assert all("mirror: false" in linked.file(name).read_text() for name in linked.meshes)
+    linked.file("east").write_text(text.replace(f"[{web}]", "[]"))
+    linked.up("east")
+    assert linked.json(f"{LINK} --remove --apply")["done"]
 
 
 def links_by_hand(project, more=""):
