@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from linkerd_stack.access.change import AccessChange, Update
+from linkerd_stack.access.declared import DeclaredAccess
 from linkerd_stack.access.endpoints import MeshConfig
 from linkerd_stack.access.losses import losses_of
 from linkerd_stack.access.pods import Namespace, PodGroup, Services, injected_endpoint
@@ -40,7 +41,11 @@ def losses(web, cart, options, flows=()):
         groups=lambda _namespace, _labels=None, account="": [web] if account else [web, cart],
         traffic=lambda _groups: {"shop/cart": PodTraffic(flows, timedelta(hours=1))},
     )
-    return losses_of(AccessChange(cluster, Update(CONFIG, templates={cart.owner: metadata("cart", options)}), None))
+    return losses_of(
+        AccessChange(
+            cluster, Update(CONFIG, templates={cart.owner: metadata("cart", options)}), DeclaredAccess(MeshSettings())
+        )
+    )
 
 
 def test_skipped_subnets_let_unmeshed_callers_in_and_leave_the_pods_own_calls_alone():
