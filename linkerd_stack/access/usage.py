@@ -25,6 +25,7 @@ class Permission:
     source: str
     is_used: bool | None
     """None if the traffic is not known."""
+    is_audit: bool
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _usage(
     flows = list(map(total, by_caller.values()))
     used = {pattern for flow in flows for pattern in (None, *patterns_for(flow.identity))}
     permissions = [
-        Permission(name, gate.bypass or str(each), pattern in used or (None if unknown else False))
+        Permission(
+            name, gate.bypass or str(each), pattern in used or (None if unknown else False), each.source == "audit"
+        )
         for each in gate.authorizations
         for pattern, name in _callers(each, config)
     ]

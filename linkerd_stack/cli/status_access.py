@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from linkerd_stack.access.traffic import volume
-from linkerd_stack.access.usage import PortUsage, port_usage
+from linkerd_stack.access.usage import Permission, PortUsage, port_usage
 from linkerd_stack.cli.report import finish, table
 from linkerd_stack.findings import did_you_mean, errors_in
 from linkerd_stack.operations.access import Enforcement
@@ -35,7 +35,7 @@ def show_access(stack: Stack, namespaces: Sequence[str], *, as_json: bool, as_gr
 
 def _rows(ports: Sequence[PortUsage]) -> Iterator[tuple[str, str, str, str]]:
     for each in ports:
-        permitted = [f"{one.callers}{' (unused)' * (one.is_used is False)}" for one in each.permissions] or ["nobody"]
+        permitted = list(map(_permitted, each.permissions)) or ["nobody"]
         calls = [
             f"{call.caller}: {volume(call.flow, each.window)}{'' if call.is_allowed else ' (no rule admits it)'}"
             for call in each.calls
@@ -43,6 +43,11 @@ def _rows(ports: Sequence[PortUsage]) -> Iterator[tuple[str, str, str, str]]:
         calls += [f"not known: {each.unknown}"] if each.unknown else [] if calls else ["nobody"]
         for line, (can, has) in enumerate(zip_longest(permitted, calls, fillvalue="")):
             yield ("", "", can, has) if line else (each.target, _place(each), can, has)
+
+
+def _permitted(permission: Permission) -> str:
+    note = " (under audit)" if permission.is_audit else " (unused)" * (permission.is_used is False)
+    return permission.callers + note
 
 
 def _place(port: PortUsage) -> str:

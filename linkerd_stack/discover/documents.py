@@ -23,6 +23,7 @@ STANDARD_INPUT = "-"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _START = re.compile(r"^---(?=\s|$)", re.MULTILINE)
 _KIND = re.compile(r"""^kind: +["']?(\w+)""", re.MULTILINE)
+_KUBERNETES_KEY = re.compile(r"\b(apiVersion|kind)\W{0,2}:", re.IGNORECASE)
 _SURROGATES = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 """How JSON escapes an emoji. YAML has no such form."""
 _HELM = "Render it first: `helm template NAME CHART | linkerd-stack discover --from -`"
@@ -50,7 +51,7 @@ def read_documents(paths: Iterable[str], kinds: Collection[str]) -> Iterator[Par
     for path in dict.fromkeys(paths):
         if path != STANDARD_INPUT and Path(path).is_dir():
             for file in _files_in(Path(path)):
-                yield from _parts(str(file), kinds)
+                yield from _parts(str(file), kinds, may_be_unrelated=True)
         else:
             yield from _parts(path, kinds)
 
@@ -93,10 +94,12 @@ def _text(path: str, name: str) -> str:
         _refuse("invalid-yaml", "not readable as text. Save it as UTF-8", name, content.count(10, 0, problem.start) + 1)
 
 
-def _parts(path: str, kinds: Collection[str]) -> Iterator[Part]:
+def _parts(path: str, kinds: Collection[str], *, may_be_unrelated: bool = False) -> Iterator[Part]:
     name = "standard input" if path == STANDARD_INPUT else path
     # Files that were joined with `cat` may each bring a byte order mark.
     text = _text(path, name).replace("\n\ufeff", "\n")
+    if may_be_unrelated and not _KUBERNETES_KEY.search(text):
+        return
     text = _SURROGATES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
     starts = [found.start() for found in islice(_START.finditer(text), MAX_DOCUMENTS + 1)]
     if len(starts) > MAX_DOCUMENTS:

@@ -73,6 +73,10 @@ def with_own_resources():
     mesh.LinkerdMesh("m", settings, pulumi.ResourceOptions(provider=k8s.Provider("cluster", context="prod")))
 
 
+def extension(name, link):
+    return mesh.Multicluster(name, {"multicluster": {"name": name, "links": [link]}})
+
+
 PROGRAMS = {
     "default": (lambda: mesh.LinkerdMesh("m", {}), "m-control-plane-release"),
     "everything": (lambda: mesh.LinkerdMesh("m", EVERYTHING), "m-machines-shop/billing"),
@@ -90,6 +94,11 @@ PROGRAMS = {
     "Workloads": (lambda: mesh.Workloads("m", MEMBERS), "m-traits"),
     "ExternalWorkloads": (lambda: mesh.ExternalWorkloads("m", MEMBERS), "m-shop/billing"),
     "Viz": (lambda: mesh.Viz("m", {}), "m-release"),
+    "Multicluster": (lambda: extension("west", {"name": "east", "stack": "east"}), "west-link-east"),
+    "ClusterLink": (
+        lambda: mesh.ClusterLink("m", extension("west", {"name": "east"}), extension("east", {"name": "west"})),
+        "east-link-west",
+    ),
 }
 
 

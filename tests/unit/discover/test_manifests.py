@@ -168,7 +168,13 @@ def test_every_form_gives_the_same(project, form):
 
 def test_folders_and_several_paths_with_a_default_namespace(project):
     Path("Pulumi.dev.yaml").unlink()
-    for name, text in {"a/b/web.YML": WEB, "a/values.yaml": "x: 1", "a/.git/x.yaml": "]", "a/notes.md": "]"}.items():
+    unrelated = {
+        "a/values.yaml": "x: 1",
+        "a/.git/x.yaml": "]",
+        "a/notes.md": "]",
+        "a/tsconfig.json": '{ // x: y\n"a": [}',
+    }
+    for name, text in {"a/b/web.YML": WEB, **unrelated}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text.replace(", namespace: shop", ""))
     Path("more.yaml").write_text(yaml.safe_dump_all([*application("shop/cart"), *application("edge/gateway")]))
