@@ -44,8 +44,8 @@ class Multicluster(PartComponent):
     ) -> None:
         super().__init__(MulticlusterPart, name, settings, opts)
         self.namespace = self._namespace_of(MulticlusterPart, self._child(*after))
-        self.network_policies = self._in_order(self._objects(), self.namespace, *after)
-        self._install(self._child(self.namespace, *self.network_policies, *after))
+        self.objects = self._in_order(self._objects(), self.namespace, *after)
+        self._install(self._child(self.namespace, *self.objects, *after))
         self.offers: dict[str, pulumi.Output[str]] = {}
         self.links: dict[str, pulumi.Resource] = {}
         self._given: dict[str, asyncio.Future[Offer | None]] = {}

@@ -26,7 +26,7 @@ def trust_readers(accounts: Sequence[str], namespace: str, control_plane_namespa
     objects = {}
     for key, kind, place, rules in (
         ("issuer-reader", "Role", control_plane_namespace, _IN_THE_CONTROL_PLANE),
-        ("machine-reader", "ClusterRole", None, _EVERYWHERE),
+        ("cluster-reader", "ClusterRole", None, _EVERYWHERE),
     ):
         role = {"apiGroup": _RBAC, "kind": kind, "name": _NAME}
         objects[key] = kubernetes_object(f"{_RBAC}/v1", kind, _NAME, place, rules=rules)
