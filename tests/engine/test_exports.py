@@ -308,5 +308,9 @@ def test_a_federated_service_answers_when_one_clusters_pods_go(pair, side):
     if side == "west":
         change_east(pair, catalog={"export": "flat"})
         assert "shop/web of west -> catalog-federated" in refusal(pair.east_stack)
+    else:
+        pair.west_stack.change({"workloads": workloads(WEST | {"catalog": {"allow": WEST["catalog"]["allow"]}})})
+        said = refusal(pair.west_stack)
+        assert "[export-in-use]" in said and "shop/web of this cluster -> catalog-federated" in said
     cluster.kubectl(*scale, "--replicas=1")
     cluster.wait_for_rollouts("shop")
