@@ -14,6 +14,7 @@ from linkerd_stack.findings import Finding, error, warning
 from linkerd_stack.render.objects import Object
 
 _PATH = "multicluster.links"
+_GATEWAY = {True: "answers", False: "does not answer", None: "has not answered yet"}
 
 
 @dataclass
@@ -55,6 +56,8 @@ def _row(live: LiveMesh, link: LiveLink) -> LinkRow:
         else:
             _read_trust(live, link, row)
     except ClusterError as problem:
+        # The controller keeps what it has read, so its own state proves nothing now.
+        row.state = "unknown" if row.state == "connected" else row.state
         row.findings.append(warning("link-not-checked", _PATH, f"{name} gave no answer from here: {problem}."))
     return row
 
@@ -90,8 +93,8 @@ def _read_controller(live: LiveMesh, link: Object, row: LinkRow) -> None:
         )
         row.fail("not connected", "link-unreachable", message)
     if addresses := spec.get("gatewayAddress"):
-        row.gateway = f"{addresses} {'answers' if state.gateway_answers else 'does not answer'}"
-        if not state.gateway_answers:
+        row.gateway = f"{addresses} {_GATEWAY[state.gateway_answers]}"
+        if state.gateway_answers is False:
             message = (
                 f"the gateway of {row.name} does not answer probes at {addresses}, port {spec['probeSpec']['port']}. "
                 "If its address has changed, run `pulumi up` there, then here."

@@ -82,6 +82,7 @@ def test_two_clusters_link_each_other_from_nothing(pair):
 
 
 def test_status_shows_the_gateway_and_the_mirrors(pair):
+    pair.west.wait_until(lambda: "yet" not in link_status(pair.west_stack)[0]["gateway"], "the first probe")
     link, errors = link_status(pair.west_stack)
     assert (link["name"], link["state"], errors) == ("east", "connected", [])
     assert re.fullmatch(r"[\d.]+ answers", link["gateway"])
@@ -165,6 +166,14 @@ def test_a_secret_setting_stands_in_for_the_stack_reference(pair):
     assert "[link-waiting]" in stack.up().stdout
     assert pair.west.request("shop/web", FLAT) == 200
     set_link(stack)
+
+
+@pytest.mark.slow
+def test_a_gateway_that_stops_fails_status(pair):
+    scale = ("scale", "deployment/linkerd-gateway", "--namespace=linkerd-multicluster")
+    for replicas, errors in ((0, ["gateway-down"]), (1, [])):
+        pair.east.kubectl(*scale, f"--replicas={replicas}")
+        pair.west.wait_until(lambda errors=errors: link_status(pair.west_stack)[1] == errors, str(errors))
 
 
 @pytest.mark.slow

@@ -194,7 +194,7 @@ def test_an_open_tcp_connection_does_not_hold_up_a_restart(site):
     cluster = site.cluster
     with cluster.load("shop/web", BILLING) as inbound, cluster.load(VM, WEB) as outbound:
         for _ in range(3):
-            site.spire.start("idle", sys.executable, "-uc", STAY_CONNECTED, site.vm.address)
+            site.spire.start_python("idle", sys.executable, "-uc", STAY_CONNECTED, site.vm.address)
             site.wait_for_log(site.spire, "idle", "connected")
             wait_for_more(cluster, inbound, outbound)
             site.vm.stop_unit("linkerd-proxy")

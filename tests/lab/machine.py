@@ -9,9 +9,10 @@ from tests.lab.kubelet.images import RUN_APPLICATION
 from tests.lab.programs import CHECKOUT, require
 
 # /tmp comes last, because the machine's folder is in it.
+OWN_PLACES = "etc var run usr/local/bin tmp"
 MOUNT_THEN_RUN = """
-for place in etc var run usr/local/bin tmp; do mount --bind "$1/$place" "/$place" || exit; done
-shift && exec "$@"
+for place in $2; do mount --bind "$1/$place" "/$place" || exit; done
+shift 2 && exec "$@"
 """
 CREATE_NETWORK = "import sys; from tests.lab.kubelet.network import Network; Network(*sys.argv[1:]).create()"
 
@@ -35,11 +36,15 @@ class Machine:
     def write(self, path, text):
         self.run("sh", "-c", 'mkdir -p "$(dirname "$1")" && cat > "$1"', "sh", path, input=text)
 
-    def start(self, name, *args):
+    def start(self, name, *args, places=OWN_PLACES):
         """Starts a program, with its output in `log(name)`."""
-        note_pid = ["sh", "-c", f'echo $$ > /run/{name}.pid && exec "$@"', "sh"]
+        note_pid = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', self.dir / "run" / f"{name}.pid"]
         with self._log_file(name).open("w") as log:
-            self._processes[name] = self._cluster.start(*self._inside([*note_pid, *args]), stdout=log, stderr=log)
+            self._processes[name] = self._cluster.start(*note_pid, *self._inside(args, places), stdout=log, stderr=log)
+
+    def start_python(self, name, *command):
+        """Only /etc is the machine's own, because Python or the checkout may lie in one of the other places."""
+        self.start(name, *command, places="etc")
 
     def stop(self, name):
         if process := self._processes.pop(name, None):
@@ -55,7 +60,7 @@ class Machine:
 
     def serve(self, *ports):
         """Starts the lab's application. The cluster's `request` and `load` then take `machines/<name>` as a caller."""
-        self.start("app", "env", f"LAB_CONTROL_SOCKET=/run/{self.name}/app", *RUN_APPLICATION, *ports)
+        self.start_python("app", "env", f"LAB_CONTROL_SOCKET={self.dir}/run/{self.name}/app", *RUN_APPLICATION, *ports)
         link = self._cluster.dir / "callers/machines" / self.name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(self.dir / "run" / self.name)
@@ -98,6 +103,6 @@ class Machine:
     def _log_file(self, name):
         return self._cluster.sandbox.log_file(f"{self.name}-{name}")
 
-    def _inside(self, args):
+    def _inside(self, args, places=OWN_PLACES):
         enter = ["nsenter", f"--net=/run/netns/{self.name}", "unshare", "--mount"]
-        return [*enter, "sh", "-c", MOUNT_THEN_RUN, "sh", self.dir, *args]
+        return [*enter, "sh", "-c", MOUNT_THEN_RUN, "sh", self.dir, places, *args]

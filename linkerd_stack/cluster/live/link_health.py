@@ -22,14 +22,16 @@ _SECONDS = 15
 class ControllerState:
     has_connected: bool
     """Since it started. It keeps what it has read, even if it loses the other cluster later."""
-    gateway_answers: bool
+    gateway_answers: bool | None
+    """None until one probe has passed, or three have failed."""
 
 
 def controller_state(cluster: ClusterSnapshot, namespace: str, name: str) -> ControllerState:
     """Of the pod that leads. The others do nothing."""
     pods = _metrics(cluster, namespace, f"{CLUSTER_LABEL}={name}", CONTROLLER_ADMIN_PORT)
     alive = re.compile(rf'^gateway_alive\{{target_cluster_name="{name}"\}} 1$', re.MULTILINE)
-    return ControllerState(any(_has_read(each, name) for each in pods), any(map(alive.search, pods)))
+    answers = any(map(alive.search, pods)) if any("\ngateway_probes{" in each for each in pods) else None
+    return ControllerState(any(_has_read(each, name) for each in pods), answers)
 
 
 def destination_has_connected(cluster: ClusterSnapshot, namespace: str, name: str) -> bool:
