@@ -30,13 +30,8 @@ def run(bench: Bench) -> None:
             if "secret" in label:
                 stack.set_secret(f"linkerd:linkCredentials.{name}", offer, path=True)
             else:
-                other = Stack(cluster.sandbox, stack.dir.parent, name, None)
-                other.dir = other.dir.with_name(name)
-                other.dir.mkdir()
-                (other.dir / "venv").symlink_to(stack.dir / "venv")
-                other.file.rename(other.dir / other.file.name)
-                other.use_code(CHECKOUT, EXPORTING.format(offer))
-                other.up()
+                Stack(cluster.sandbox, stack.dir.parent, name, EXPORTING.format(offer)).up()
+                stack.use_code(CHECKOUT)
             links.append({"name": name} | ({} if "secret" in label else {"stack": name}))
         stack.configure(_settings("here", links))
         stack.up()
