@@ -13,6 +13,9 @@ from linkerd_stack.findings import Refused, error
 from linkerd_stack.operations.restart import RestartOptions
 
 _LOCK_HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
+_ATTEMPTS = 3
+_READ_WHILE_WRITTEN = "failed to load checkpoint"
+"""A stack reference can catch a linked stack's state file while that is written. Nothing has been changed by then."""
 _CLOUD_CONFLICT = "Another update is currently in progress"
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 _STACK = "pulumi:pulumi:Stack"
@@ -64,7 +67,13 @@ class Updates:
     def up(self) -> None:
         # What a killed update was creating may be in the cluster, though the state does not have it.
         env = {"PULUMI_K8S_UPSERT_EXISTING_OBJECTS": "true"} if self._was_creating else {}
-        self._pulumi.run("up", "--yes", "--skip-preview", "--suppress-outputs", env=env, show=self._show)
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                self._pulumi.run("up", "--yes", "--skip-preview", "--suppress-outputs", env=env, show=self._show)
+                break
+            except PulumiFailed as failure:
+                if not (attempts_left and _READ_WHILE_WRITTEN in failure.output):
+                    raise
         if self._was_creating:
             self._pulumi.run(*self._refresh_nothing, "--clear-pending-creates")
             self._was_creating = False

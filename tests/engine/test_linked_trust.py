@@ -21,8 +21,9 @@ SETTINGS = {"ha": False, "helm": {"wait": True}}
 
 
 def up_together(stacks):
-    with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda stack: stack.up(), stacks))
+    # In turn: with a file backend, a stack reference can fail while the other stack is being written.
+    for stack in stacks:
+        stack.up()
 
 
 def installed(clusters, stacks):

@@ -38,3 +38,28 @@ def test_a_stack_that_may_be_in_use_is_left_locked(holder):
     with pytest.raises(Refused, match="stack-locked"):
         Updates(stack, None, RestartOptions(timeout=timedelta())).recover()
     assert "cancel" not in stack.commands
+
+
+class FailingStack:
+    def __init__(self, *outputs):
+        self.outputs = list(outputs)
+
+    def run(self, command, *args, **options):
+        if output := self.outputs.pop(0):
+            raise PulumiFailed(command, output)
+
+
+def test_an_update_that_caught_a_linked_stack_being_written_runs_again():
+    stack = FailingStack("error: failed to load checkpoint: EOF", None, "not reached")
+    Updates(stack, None, RestartOptions(timeout=timedelta())).up()
+    assert stack.outputs == ["not reached"]
+
+
+@pytest.mark.parametrize(
+    "outputs", [["error: refused"], ["error: failed to load checkpoint: EOF"] * 3], ids=["other", "lasting"]
+)
+def test_any_other_failure_and_a_lasting_one_end_the_update(outputs):
+    stack = FailingStack(*outputs, None)
+    with pytest.raises(PulumiFailed):
+        Updates(stack, None, RestartOptions(timeout=timedelta())).up()
+    assert stack.outputs == [None]
