@@ -8,7 +8,9 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError
 
 from linkerd_stack.render.objects import Object, kubernetes_object
+from linkerd_stack.render.traits.exports import DIRECT, LABELS
 from linkerd_stack.settings.multicluster import ApiServer, ClusterName, Host, TokenName
+from linkerd_stack.settings.traits import ExportMode
 from linkerd_stack.settings.types import DomainName, Name
 
 LINK_API = "multicluster.linkerd.io/v1alpha3"
@@ -30,11 +32,11 @@ KNOWN_AS = "linkerd-stack/known-as"
 EXCLUDED_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/*", "kustomize.toolkit.fluxcd.io/*")
 EXCLUDED_ANNOTATIONS = ("argocd.argoproj.io/*", "meta.helm.sh/*")
 
-_SELECTORS = {
-    "remoteDiscoverySelector": {"mirror.linkerd.io/exported": "remote-discovery"},
-    "federatedServiceSelector": {"mirror.linkerd.io/federated": "member"},
+_SELECTORS: dict[ExportMode, str] = {
+    "flat": "remoteDiscoverySelector",
+    "federated": "federatedServiceSelector",
+    "gateway": "selector",
 }
-_THROUGH_THE_GATEWAY = {"selector": {"mirror.linkerd.io/exported": "true"}}
 
 
 def output_name(cluster: str) -> str:
@@ -194,8 +196,8 @@ class LinkObjects:
                 "gatewayIdentity": gateway.identity,
                 "probeSpec": probe | {"port": str(gateway.probe_port)},
             }
-        selectors = (_SELECTORS | (_THROUGH_THE_GATEWAY if gateway else {})) if selects else {}
-        spec |= {key: {"matchLabels": labels} for key, labels in selectors.items()}
+        modes = (mode for mode in LABELS if selects and (gateway or mode in DIRECT))
+        spec |= {_SELECTORS[mode]: {"matchLabels": dict([LABELS[mode]])} for mode in modes}
         return kubernetes_object(LINK_API, "Link", name, self.place.namespace, spec=spec)
 
     def _secret(self, namespace: str, labels: dict[str, str], annotations: dict[str, str]) -> Object:
